@@ -19,6 +19,29 @@ settings:
   tokenAudiences: []
   # Regular expressions for the headers that a graph passes to its steps.
   propagateHeaders: []
+  # Each adds to what the controller may do: docs/integrations.md.
+  integrations:
+    # LLM services may be routed by the cluster's own Gateways, through an InferencePool.
+    externalRouting: false
+    # DestinationRules and AuthPolicies for such services.
+    istio: false
+    kuadrant: false
+    # The host name of Authorino's Service, if it serves TLS.
+    authorinoTlsHost: ""
+    # PodMonitors, and the namespaces whose Prometheus may reach closed services' pods: docs/monitoring.md.
+    monitoring: false
+    prometheusNamespaces: []
+    # The rest are in docs/openshift.md. A TriggerAuthentication for KEDA's Prometheus triggers.
+    kedaAuth: false
+    # Routes for exposed services. Set `settings.domain` to the routers' domain.
+    openshiftRoutes: false
+    # Closed services' HTTPS ports serve certificates from OpenShift's service CA.
+    serviceCa: false
+    # Open Data Hub's merged CA bundle, and the Secret storage-config from its data connections.
+    caBundle: false
+    storageConfig: false
+  # Route every LLM service externally, unless its annotation modelyard.dev/routing says `modelyard`.
+  externalByDefault: false
 
 crds:
   # CRDs that the cluster already has are left alone, but `helm template` cannot see them: turn this off there.

@@ -39,7 +39,7 @@ _RBAC = [
     ]
     for role in ("ClusterRole", "Role")
 ]
-_NEED_RULES = ("adoptKserve",)
+_NEED_RULES = ("adoptKserve", "integrations")
 _OURS = ROOT / "charts" / "modelyard" / "definitions"
 # The public data has no CRD for this kind, so a schemaless one stands in.
 _GRANTS = {

@@ -84,6 +84,8 @@
   resources: [ingresses]
   verbs: [get, delete]
 {{- end }}
+{{- include "modelyard.rules.routing" . }}
+{{- include "modelyard.rules.platform" . }}
 # Who may manage other users' API keys.
 - apiGroups: [authorization.k8s.io]
   resources: [subjectaccessreviews]

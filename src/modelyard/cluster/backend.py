@@ -10,6 +10,8 @@ from modelyard.cluster import certificates
 from modelyard.cluster.adoption import keep_selector, prepare_adoption
 from modelyard.cluster.autoscalers import autoscalers
 from modelyard.cluster.grants import Grants
+from modelyard.cluster.integrations import catalog
+from modelyard.cluster.integrations.frame import Frame
 from modelyard.cluster.kinds import (
     AUTOSCALER,
     DEPLOYMENT,
@@ -23,7 +25,7 @@ from modelyard.cluster.network_policies import network_policies
 from modelyard.cluster.objects import address, deployments, entrances
 from modelyard.control.backend import Backend, Wanted
 from modelyard.control.children import Children
-from modelyard.control.dependencies import Key
+from modelyard.control.dependencies import Dependencies, Key
 from modelyard.kube.client import Client
 from modelyard.kube.informer import Informer, key_of
 from modelyard.plan.types import Environment, Lookup, Plan
@@ -42,17 +44,23 @@ from modelyard.resources.route import RouteSpec, Trust
 from modelyard.resources.workload import WorkloadSpec
 from modelyard.storage.credentials import public_part
 
+# No watch tells when a name is freed by its foreign owner.
+_RECHECK_SECONDS = 30.0
+
 
 class ClusterBackend(Backend):
     workload_kinds = (DEPLOYMENT, LEADER_WORKER_SET)
     autoscaler_kinds = (AUTOSCALER, SCALED_OBJECT)
-    # They are deleted in this order too: the way in first, and the fence last.
-    child_kinds = (HTTP_ROUTE, SERVICE, *autoscaler_kinds, *workload_kinds, SECRET, NETWORK_POLICY)
     _children: Children
     _grants: Grants
+    _frame: Frame
 
     def __init__(self, client: Client, environment: Environment) -> None:
         self.objective_kinds = environment.objective_kinds
+        integrated = (kind for each in catalog.switched_on(environment.settings) for kind in each.owned_kinds)
+        # They are deleted in this order too: the way in first, and the fence last.
+        kinds = (HTTP_ROUTE, SERVICE, *self.autoscaler_kinds, *self.workload_kinds, SECRET, *integrated)
+        self.child_kinds = tuple(dict.fromkeys((*kinds, NETWORK_POLICY)))
         self.adopter = partial(prepare_adoption, client) if environment.settings.adopt_kserve else None
         self._client = client
         self._environment = environment
@@ -60,12 +68,16 @@ class ClusterBackend(Backend):
     def informed(self, environment: Environment) -> Environment:
         return self._environment
 
-    def attach(self, children: Children, wake: Callable[[Key], object]) -> Sequence[Informer]:
+    def attach(
+        self, children: Children, dependencies: Dependencies, wake: Callable[[Key], object]
+    ) -> Sequence[Informer]:
         self._children = children
         self._grants = Grants(
             self._client, self._environment.namespace, children.informers[SERVING_ROUTE], wake
         )
-        for informer in (*children.informers.values(), self._grants.informer):
+        self._frame = Frame(self._client, self._environment.settings, children, dependencies, wake)
+        self.own_informers = self._frame.informers
+        for informer in (*children.informers.values(), self._grants.informer, *self.own_informers):
             informer.absence_listeners.append(partial(self._note_absence, informer))
         users_own = f"{keys.MANAGED_BY}!={keys.MANAGER}"
         return [
@@ -86,8 +98,17 @@ class ClusterBackend(Backend):
             keda=SCALED_OBJECT not in absent,
         )
 
+    async def prepare(self, service: Json, plan: Plan, objects: Lookup) -> float | None:
+        key = key_of(service)
+        shared = catalog.shared(service, plan, self._environment, self._frame.views(key, objects))
+        return None if await self._frame.use(key, list(shared)) else _RECHECK_SECONDS
+
     def wanted(self, service: Json, plan: Plan, route: RouteSpec, objects: Lookup) -> Wanted:
-        ways_in = list(entrances(service, plan, self._environment))
+        views = self._frame.views(key_of(service), objects)
+        ways_in = [
+            *entrances(service, plan, self._environment),
+            *catalog.owned(service, plan, self._environment, views),
+        ]
         warnings = list(self._refused_routes(service, plan))
         fence = list(network_policies(service, plan, self._environment))
         if service["kind"] != LLM_SERVICE.name:
@@ -130,8 +151,16 @@ class ClusterBackend(Backend):
         host = f"{name}.{service['metadata']['namespace']}.svc.{self._environment.cluster_domain}"
         return f"http://{host}" if port == 80 else f"http://{host}:{port}"
 
-    async def settle(self, namespace: str) -> None:
+    async def settle(self, key: Key, objects: Lookup, *, in_use: bool) -> float | None:
+        namespace, name = key
         await self._grants.settle(namespace)
+        all_ours = True
+        if not in_use:
+            views = self._frame.views(key, objects)
+            standing = () if name else catalog.standing(namespace, self._environment, views)
+            all_ours = await self._frame.use(key, list(standing))
+        await self._frame.release(key, self._frame.surplus(key))
+        return None if all_ours else _RECHECK_SECONDS
 
     def _refused_routes(self, service: Json, plan: Plan) -> Iterator[str]:
         for name in plan.http_routes:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from modelyard.control.children import Adopter, Children
-from modelyard.control.dependencies import Key
+from modelyard.control.dependencies import Dependencies, Key
 from modelyard.kube.informer import Informer
 from modelyard.plan.types import Environment, Lookup, Plan
 from modelyard.resources.kinds import INFERENCE_OBJECTIVE, Json, Kind
@@ -45,6 +45,8 @@ class Backend(ABC):
     objective_kinds: Sequence[Kind] = (INFERENCE_OBJECTIVE,)
     # Set where the children that KServe made for a service are to be taken over.
     adopter: Adopter | None = None
+    # Set by `attach`: informers to run, whose objects only the backend reads.
+    own_informers: Sequence[Informer] = ()
 
     @abstractmethod
     def wanted(self, service: Json, plan: Plan, route: RouteSpec, objects: Lookup) -> Wanted: ...
@@ -57,7 +59,9 @@ class Backend(ABC):
         """The environment with the optional APIs that are served at this moment."""
         return environment
 
-    def attach(self, children: Children, wake: Callable[[Key], object]) -> Sequence[Informer]:
+    def attach(
+        self, children: Children, dependencies: Dependencies, wake: Callable[[Key], object]
+    ) -> Sequence[Informer]:
         """Called once. The informers that it returns are run, and their objects can be looked up."""
         return ()
 
@@ -65,6 +69,10 @@ class Backend(ABC):
         """None while the pod runs nothing, and on a cluster, where an HPA does the measuring."""
         return None
 
-    async def settle(self, namespace: str) -> None:
-        """Bring up to date what the services of a namespace share."""
-        return
+    async def prepare(self, service: Json, plan: Plan, objects: Lookup) -> float | None:
+        """Write what the service shares with others. Returns the seconds after which to do it again."""
+        return None
+
+    async def settle(self, key: Key, objects: Lookup, *, in_use: bool) -> float | None:
+        """Let go of what is shared and no longer needed. `in_use` is whether a service of that name runs."""
+        return None

@@ -46,8 +46,9 @@ class Caches:
         # A storage Secret says where its server is.
         self.resources[SECRET] = Informer(client, SECRET, fields=FOR_STORAGE, trim=public_part)
         self.children = Children(client, (SERVING_ROUTE, *backend.child_kinds), events, backend.adopter)
-        attached = backend.attach(self.children, wake)
+        attached = backend.attach(self.children, self.dependencies, wake)
         self.resources |= {informer.kind: informer for informer in attached}
+        self._backends = backend.own_informers
         self.trained_models = TrainedModels(client, self.resources[TRAINED_MODEL], wake)
         self.rollouts = Records(client)
         self.dependencies.follow(self.rollouts.informer)
@@ -70,7 +71,7 @@ class Caches:
 
     @property
     def informers(self) -> list[Informer]:
-        own = (self._pods, self.token, self.rollouts.informer)
+        own = (self._pods, self.token, self.rollouts.informer, *self._backends)
         return [*self.resources.values(), *self.children.informers.values(), *own]
 
     def services(self, key: Key) -> list[Json]:

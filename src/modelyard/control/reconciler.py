@@ -62,9 +62,10 @@ class Reconciler:
     async def reconcile(self, key: Key) -> float | None:
         self._caches.dependencies.forget(key)
         services = self._caches.services(key)
-        delays = []
+        delays, in_use = [], False
         for service in services:
             plan = self._plan(service, services)
+            in_use |= not plan.stopped
             try:
                 await self._restrict(service, plan)
                 plan, progress = await self._rollouts.take(service, plan)
@@ -86,7 +87,7 @@ class Reconciler:
             await self._caches.trained_models.report(key, Plan(), None)
             self._acceleration.forget(key)
             self._rollouts.forget(key)
-        await self._backend.settle(key[0])
+        delays.append(await self._backend.settle(key, self._caches.lookup(key), in_use=in_use))
         return min((delay for delay in delays if delay is not None), default=None)
 
     def _plan(self, service: Json, namesakes: list[Json]) -> Plan:
@@ -115,6 +116,7 @@ class Reconciler:
         if plan.route is None:
             # After a wrong change, whatever ran before it goes on serving.
             return None
+        again = await self._backend.prepare(service, plan, self._caches.lookup(key))
         wanted = self._backend.wanted(service, plan, plan.route, self._caches.lookup(key))
         self._warn(service, [*plan.warnings, *wanted.warnings])
         await write_workloads(self._client, self._caches, self._backend, service, plan, wanted.workloads)
@@ -134,7 +136,7 @@ class Reconciler:
         ):
             kept = [(SERVING_ROUTE, route), *wanted.workloads, *wanted.entrances]
             await children.prune(service, {(kind, child["metadata"]["name"]) for kind, child in kept})
-        delays = (wanted.good_for_seconds, seconds_to_late_wake(plan, pods))
+        delays = (again, wanted.good_for_seconds, seconds_to_late_wake(plan, pods))
         return min(filter(None, delays), default=None)
 
     async def _publish(self, service: Json, spec: Json) -> Json:

@@ -33,6 +33,8 @@ class Context:
     # The Secret of the service's connection, if that is to S3, or if it is an LLM's to a registry.
     connection: str = ""
     pull_secret: str = ""
+    # Whether it is an LLM that the cluster's own Gateways send to.
+    external: bool = False
     # Set where an InferenceService's predictor is an LLM engine.
     served_models: list[str] = field(default_factory=list)
     trained_models: dict[tuple[str, int], Problem | None] | None = None
@@ -56,6 +58,11 @@ class Context:
     @property
     def is_local(self) -> bool:
         return self.environment.mode == "local"
+
+    @property
+    def engines_serve_tls(self) -> bool:
+        """By default. Of others' Gateways, only Istio's are told by us to speak it."""
+        return not self.is_local and (not self.external or self.environment.settings.integrations.istio)
 
     def report(self, path: str, consequence: str) -> None:
         self.unsupported.append(f"{path}: {consequence}")

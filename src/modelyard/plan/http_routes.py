@@ -18,9 +18,9 @@ from modelyard.resources.kinds import HTTP_ROUTE, LLM_SERVICE, Json
 from modelyard.resources.names import child_name, llm_service_name
 from modelyard.resources.route import RouteSpec
 
-_PATH = "spec.router.route.http"
+PATH = "spec.router.route.http"
 # The gateway enforces a component's own timeout, and a stream may last for long.
-_NO_TIMEOUT = {"request": "0s"}
+NO_TIMEOUT = {"request": "0s"}
 
 
 def pinned_host(namespace: str, name: str) -> str:
@@ -48,7 +48,7 @@ def with_predictive_routes(context: Context, plan: Plan) -> Plan:
     route, parents = plan.route, _default_parents(context)
     if route.private or not parents or not has_http_routes(context):
         return plan
-    by_host = {"hostnames": route.hosts, "rules": [_rule(context, {"timeouts": _NO_TIMEOUT})]}
+    by_host = {"hostnames": route.hosts, "rules": [_rule(context, {"timeouts": NO_TIMEOUT})]}
     by_path = {"rules": [_prefix_rule(context, f"/{context.namespace}/{context.name}")]}
     # A service's name has no dot, so the second name is free.
     specs: dict[str, Json] = {context.name: by_host, f"{context.name}.path": by_path}
@@ -74,13 +74,11 @@ def with_llm_route(context: Context, plan: Plan, router: Json, values: Json) -> 
 
     spec = http.get("spec", {})
     rules = [_without_backends(context, rule) for rule in spec.get("rules", ())]
-    spec = go_templates.render(context, {**spec, "rules": rules}, values, f"{_PATH}.spec")
-    parents = [{key: value for key, value in reference.items() if value} for reference in references]
-    parents = parents or spec.get("parentRefs") or _default_parents(context)
-    if not parents:
+    spec = go_templates.render(context, {**spec, "rules": rules}, values, f"{PATH}.spec")
+    if not (parents := parents_of(context, router, spec)):
         if http:
             context.report(
-                _PATH, "has no effect without spec.router.gateway.refs or the setting parentGateways"
+                PATH, "has no effect without spec.router.gateway.refs or the setting parentGateways"
             )
         return plan
     rules = [_rule(context, rule) for rule in spec["rules"]] or _llm_rules(context, route.models[0])
@@ -88,6 +86,37 @@ def with_llm_route(context: Context, plan: Plan, router: Json, values: Json) -> 
         rules = [_for_the_group(context, rule, route) for rule in rules]
     name = route_name(LLM_SERVICE.name, context.name)
     return _exposed(context, plan, {name: {**spec, "parentRefs": parents, "rules": rules}})
+
+
+def parents_of(context: Context, router: Json, spec: Json) -> list[Json]:
+    """`spec` is the HTTPRoute's, as the manifest gives it."""
+    references = router.get("gateway", {}).get("refs", ())
+    parents = [{key: value for key, value in reference.items() if value} for reference in references]
+    return parents or spec.get("parentRefs") or _default_parents(context)
+
+
+def public_prefixes(context: Context, model: str) -> list[str]:
+    published = f"/publishers/{context.namespace}/models/{quote(model, safe='/:@')}"
+    # A model's name may be a path, and a match cannot hold an empty segment.
+    return [f"/{context.namespace}/{context.name}", *([] if "//" in f"{published}/" else [published])]
+
+
+def model_header(context: Context, model: str) -> Json:
+    return {
+        "headers": [
+            {"name": "X-Gateway-Model-Name", "value": f"publishers/{context.namespace}/models/{model}"}
+        ]
+    }
+
+
+def rewriting(prefix: str, replacement: str) -> Json:
+    """A rule that has no backend yet."""
+    path = {"type": "ReplacePrefixMatch", "replacePrefixMatch": replacement}
+    return {
+        "matches": [{"path": {"type": "PathPrefix", "value": prefix}}],
+        "filters": [{"type": "URLRewrite", "urlRewrite": {"path": path}}],
+        "timeouts": NO_TIMEOUT,
+    }
 
 
 def _exposed(context: Context, plan: Plan, specs: dict[str, Json]) -> Plan:
@@ -116,24 +145,12 @@ def _default_parents(context: Context) -> list[Json]:
 
 
 def _llm_rules(context: Context, model: str) -> list[Json]:
-    canonical = f"publishers/{context.namespace}/models/{model}"
-    by_header = {"headers": [{"name": "X-Gateway-Model-Name", "value": canonical}]}
-    return [
-        _prefix_rule(context, f"/{context.namespace}/{context.name}"),
-        # A model's name may be a path, and a match cannot hold an empty segment.
-        *([] if "//" in f"{canonical}/" else [_prefix_rule(context, f"/{quote(canonical, safe='/:@')}")]),
-        _rule(context, {"matches": [by_header], "timeouts": _NO_TIMEOUT}),
-    ]
+    by_header = _rule(context, {"matches": [model_header(context, model)], "timeouts": NO_TIMEOUT})
+    return [*(_prefix_rule(context, prefix) for prefix in public_prefixes(context, model)), by_header]
 
 
 def _prefix_rule(context: Context, prefix: str) -> Json:
-    strip = {"path": {"type": "ReplacePrefixMatch", "replacePrefixMatch": "/"}}
-    rule = {
-        "matches": [{"path": {"type": "PathPrefix", "value": prefix}}],
-        "filters": [{"type": "URLRewrite", "urlRewrite": strip}],
-        "timeouts": _NO_TIMEOUT,
-    }
-    return _rule(context, rule)
+    return _rule(context, rewriting(prefix, "/"))
 
 
 def _rule(context: Context, rule: Json) -> Json:
@@ -161,7 +178,7 @@ def _without_backends(context: Context, rule: Json) -> Json:
             backend.get("kind") == "InferencePool" or name == llm_service_name(context.name) or "{{" in name
         )
         if not ours or backend.get("filters"):
-            context.report(f"{_PATH}.spec.rules[].backendRefs[{name}]", "is replaced by modelyard's gateway")
+            context.report(f"{PATH}.spec.rules[].backendRefs[{name}]", "is replaced by modelyard's gateway")
     return {key: value for key, value in rule.items() if key != "backendRefs"}
 
 
@@ -176,7 +193,7 @@ def _check_own_route(context: Context, name: str) -> None:
     if gateway not in backends:
         fault = "does not lead to modelyard's gateway" if found else "was not found"
         context.warn(
-            f"{_PATH}.refs: HTTPRoute {name} {fault}. Its rules must send to port 80 of Service "
+            f"{PATH}.refs: HTTPRoute {name} {fault}. Its rules must send to port 80 of Service "
             f"{gateway[0]} in namespace {gateway[1]}, and rewrite the hostname to "
             f"{pinned_host(context.namespace, context.name)}"
         )

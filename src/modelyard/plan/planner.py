@@ -10,6 +10,7 @@ from modelyard.plan.connections import with_connection
 from modelyard.plan.context import Context, PlanningError
 from modelyard.plan.graph import plan_graph
 from modelyard.plan.inference_service import plan_inference_service
+from modelyard.plan.llm.external.mode import NEEDS_OUR_GATEWAY
 from modelyard.plan.llm.service import plan_llm_service
 from modelyard.plan.metadata import is_private, is_stopped
 from modelyard.plan.scaling.workloads import at_its_most
@@ -43,6 +44,8 @@ def plan(resource: Json, objects: Lookup, environment: Environment) -> Plan:
         result = Plan(problem=context.invalid(message).problem)
     if is_stopped(context):
         result = Plan(stopped=True)
+    if result.external and access and access.offered:
+        context.report("MaaSModelRef", f"keys and quotas do not reach the model, as that {NEEDS_OUR_GATEWAY}")
     if fields := ", ".join(sorted(context.cluster_only)):
         context.notes.append(f"placement and hardening apply on Kubernetes only: {fields}")
     return replace(
@@ -52,10 +55,16 @@ def plan(resource: Json, objects: Lookup, environment: Environment) -> Plan:
         unsupported=tuple(dict.fromkeys(context.unsupported)),
         warnings=tuple(context.warnings),
         notes=tuple(context.notes),
-        private=result.route.private if result.route else is_private(context),
+        private=_is_private(context, result),
         runtime=context.runtime,
         trained_models=context.trained_models,
     )
+
+
+def _is_private(context: Context, result: Plan) -> bool:
+    if result.external:
+        return result.private
+    return result.route.private if result.route else is_private(context)
 
 
 def _plan(context: Context, resource: Json) -> Plan:

@@ -5,7 +5,7 @@ from pathlib import PurePosixPath
 from msgspec.structs import replace
 
 from modelyard.plan.context import Context, PlanningError
-from modelyard.resources.keys import MODEL_MOUNT, READ_ONLY
+from modelyard.resources.keys import MERGED_BUNDLE, MODEL_MOUNT, READ_ONLY
 from modelyard.resources.kinds import Json
 from modelyard.resources.workload import ModelSource, StorageEntry
 from modelyard.storage.uris import PROVIDERS, local_path, provider_of, redacted, scheme_of
@@ -38,7 +38,7 @@ def model_source(context: Context, path: str, uri: str, mount_path: str = MODEL_
             "`modelyard apply`, which resolves paths against the file's folder"
         )
     writable = not context.is_local and context.annotations.get(READ_ONLY, "").lower() == "false"
-    ca_bundle = context.environment.settings.storage.ca_bundle if provider_of(uri) else ""
+    ca_bundle = _ca_bundle(context) if provider_of(uri) else ""
     connection = context.connection if provider_of(uri) == "s3" else ""
     return ModelSource(uri, mount_path, writable, ca_bundle=ca_bundle, connection=connection)
 
@@ -88,6 +88,11 @@ def claim_folder(context: Context, path: str, claim: str) -> str:
         "ClaimNotFound",
         f"{path}: no folder stands for the claim {claim}. Add `{key}: FOLDER` under the setting claims",
     )
+
+
+def _ca_bundle(context: Context) -> str:
+    settings = context.environment.settings
+    return settings.storage.ca_bundle or (MERGED_BUNDLE if settings.integrations.ca_bundle else "")
 
 
 def _mirrored(context: Context, path: str, uri: str) -> str:

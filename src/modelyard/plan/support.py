@@ -96,8 +96,9 @@ def llm_stage_table(pod: Table) -> Table:
     }
 
 
-def llm_table(stage: Table, prefill: Table, *, http_routes: bool) -> Table:
-    routing = Handling.HONOURED if http_routes else _our_route
+def llm_table(stage: Table, prefill: Table, *, http_routes: bool, pools: bool) -> Table:
+    routing = Handling.HONOURED if http_routes or pools else _our_route
+    no_pool = instead("the gateway chooses among this service's own replicas", unless=lambda pool: not pool)
     model = honoured("uri", "name", "criticality")
     return {
         **stage,
@@ -114,9 +115,7 @@ def llm_table(stage: Table, prefill: Table, *, http_routes: bool) -> Table:
             "scheduler": {
                 # Those that describe the scheduler's pod share one note.
                 **honoured("config", "template", "replicas", "tokenizer", "labels", "annotations"),
-                "pool": instead(
-                    "the gateway chooses among this service's own replicas", unless=lambda pool: not pool
-                ),
+                "pool": Handling.HONOURED if pools else no_pool,
             },
         },
     }

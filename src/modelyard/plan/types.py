@@ -96,6 +96,26 @@ class Rollouts:
 
 
 @dataclass(frozen=True)
+class External:
+    """How the cluster's own Gateways reach an LLM's pods."""
+
+    # Of the pods that answer callers. A pool has those that only prefill too.
+    selector: Mapping[str, str]
+    port: int
+    secure: bool
+    has_sidecar: bool
+    # The names of HTTPRoutes. They are the user's, unless there is a `route_spec`.
+    routes: Sequence[str] = ()
+    route_spec: Json | None = None
+    # Whether the routes' paths name the service, so that a Gateway's policy can tell whom to let in.
+    usual_paths: bool = True
+    # The InferencePool's name, if there is a scheduler. It is the user's, unless there is a `pool_spec`.
+    pool: str = ""
+    pool_spec: Json | None = None
+    picker: WorkloadSpec | None = None
+
+
+@dataclass(frozen=True)
 class Plan:
     """With a `problem`, or when `stopped`, there are no workloads and no route."""
 
@@ -103,6 +123,7 @@ class Plan:
     route: RouteSpec | None = None
     # The specs of the HTTPRoutes that lead to the gateway, by name.
     http_routes: Mapping[str, Json] = field(default_factory=dict)
+    external: External | None = None
     # By role, for the components whose replicas vary.
     scaling: Mapping[str, Autoscaler] = field(default_factory=dict)
     # The names of workloads that keep their count all the same.

@@ -13,6 +13,10 @@ INTERNAL_CERTIFICATE = "modelyard-internal-tls"
 # The Secret, there too, that holds the keys of ExternalModels' providers.
 PROVIDER_KEYS = "modelyard-providers"
 
+# The Secret, there too, with the certificates that OpenShift issued for services' own names.
+SERVICE_CERTIFICATES = "modelyard-service-certificates"
+# The ConfigMap, in a service's namespace, with all the authorities that Open Data Hub trusts.
+MERGED_BUNDLE = "odh-kserve-custom-ca-bundle"
 
 # Labels. Every object that the controller writes, and every replica, carries MANAGED_BY=MANAGER.
 MANAGED_BY = "app.kubernetes.io/managed-by"
@@ -67,6 +71,8 @@ ALLOW_PATHS = "modelyard.dev/allow-paths"
 CONNECTIONS = "opendatahub.io/connections"
 CONNECTION_PATH = "opendatahub.io/connection-path"
 ENGINE = "modelyard.dev/engine"
+# "external" or "modelyard". Also a label, on the pods that an InferencePool selects.
+ROUTING = "modelyard.dev/routing"
 IDLE_TIMEOUT = "modelyard.dev/idle-timeout"
 # Also a property in a model's metadata: "onnx", or why the original model is served.
 ACCELERATE = "modelyard.dev/accelerate"

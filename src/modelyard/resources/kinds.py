@@ -64,6 +64,8 @@ LLM_CONFIG = Kind(
     other_versions=("v1alpha1",),
 )
 INFERENCE_OBJECTIVE = Kind("InferenceObjective", "llm-d.ai", "v1alpha2", "inferenceobjectives")
+INFERENCE_MODEL_REWRITE = Kind("InferenceModelRewrite", "llm-d.ai", "v1alpha2", "inferencemodelrewrites")
+INFERENCE_POOL = Kind("InferencePool", "inference.networking.k8s.io", "v1", "inferencepools")
 
 MAAS_MODEL_REF = Kind("MaaSModelRef", MAAS_GROUP, "v1alpha1", "maasmodelrefs")
 MAAS_AUTH_POLICY = Kind("MaaSAuthPolicy", MAAS_GROUP, "v1alpha1", "maasauthpolicies")

@@ -35,6 +35,10 @@ def pool_name(name: str) -> str:
     return child_name(name, "-inference-pool")
 
 
+def sidecar_account_name(name: str) -> str:
+    return child_name(name, "-kserve")
+
+
 def group_name(parent: str, suffix: str) -> str:
     """A LeaderWorkerSet's. Its pods get a label of this name, an index and a hash, which must all fit."""
     if len(parent) + len(suffix) <= _LONGEST_GROUP_NAME:

@@ -21,6 +21,27 @@ class ParentGateway(Struct, rename="camel", frozen=True, forbid_unknown_fields=T
     section_name: str = ""
 
 
+class Integrations(Struct, rename="camel", frozen=True, forbid_unknown_fields=True):
+    # LLM services may be routed by the cluster's own Gateways, through an InferencePool.
+    external_routing: bool = False
+    # These two act on such services.
+    istio: bool = False
+    kuadrant: bool = False
+    # The host name of Authorino's Service, if it serves TLS.
+    authorino_tls_host: str = ""
+    # PodMonitors, and the namespaces whose Prometheus may reach closed services' pods.
+    monitoring: bool = False
+    prometheus_namespaces: list[str] = []
+    # A TriggerAuthentication for KEDA's Prometheus triggers.
+    keda_auth: bool = False
+    # OpenShift's Routes, and certificates from its service CA.
+    openshift_routes: bool = False
+    service_ca: bool = False
+    # Open Data Hub's merged CA bundle, and its storage-config.
+    ca_bundle: bool = False
+    storage_config: bool = False
+
+
 class Settings(Struct, rename="camel", frozen=True, forbid_unknown_fields=True):
     # Services answer to `Host: NAME-NAMESPACE.<domain>`.
     domain: str = "example.com"
@@ -41,6 +62,9 @@ class Settings(Struct, rename="camel", frozen=True, forbid_unknown_fields=True):
     llm_image: str = "docker.io/vllm/vllm-openai:v0.23.0"
     # Take over the Deployments, Services and routes that KServe made for a service.
     adopt_kserve: bool = False
+    integrations: Integrations = field(default_factory=Integrations)
+    # With external routing, it is for LLM services that have no routing annotation too.
+    external_by_default: bool = False
 
     # On one machine only.
     # An image pattern (a glob), to the local command that stands for it.

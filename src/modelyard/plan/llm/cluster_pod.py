@@ -12,14 +12,14 @@ from modelyard.resources.kinds import Json
 from modelyard.resources.merge import strategic_merge
 from modelyard.resources.names import certificates_name
 
-_TLS_FOLDER = "/var/run/kserve/tls"
-_CERTIFICATE = f"{_TLS_FOLDER}/tls.crt"
+TLS_FOLDER = "/var/run/kserve/tls"
+_CERTIFICATE = f"{TLS_FOLDER}/tls.crt"
 _TLS_FLAGS = (
     "--enable-ssl-refresh",
     "--ssl-certfile",
     _CERTIFICATE,
     "--ssl-keyfile",
-    f"{_TLS_FOLDER}/tls.key",
+    f"{TLS_FOLDER}/tls.key",
 )
 # PyTorch asks for the user's name, which an assigned UID doesn't have.
 _VARIABLES = {"HOME": "/home", "HF_HUB_CACHE": "/models", "USER": "nonroot"}
@@ -42,11 +42,15 @@ def cluster_pod(
     if in_group and not own_command:
         main = strategic_merge({"securityContext": {"capabilities": {"add": list(_RDMA_CAPABILITIES)}}}, main)
     pod, main = engine_pod(pod, main, own_command=own_command, shared_memory="8Gi" if in_group else "1Gi")
-    # The authority's key is in the Secret too, and stays out of the pod.
+    pod, main = with_certificate(context, pod, main)
+    return {**pod, "containers": [main, *others]}, secure
+
+
+def with_certificate(context: Context, pod: Json, container: Json) -> tuple[Json, Json]:
+    """The authority's key is in the Secret too, and stays out of the pod."""
     files = [{"key": name, "path": name} for name in ("ca.crt", "tls.crt", "tls.key")]
     volume = {"name": "tls-certs", "secret": {"secretName": certificates_name(context.name), "items": files}}
-    pod, main = with_mount(pod, main, volume, {"mountPath": _TLS_FOLDER, "readOnly": True})
-    return {**pod, "containers": [main, *others]}, secure
+    return with_mount(pod, container, volume, {"mountPath": TLS_FOLDER, "readOnly": True})
 
 
 def engine_pod(pod: Json, main: Json, *, own_command: bool, shared_memory: str = "1Gi") -> tuple[Json, Json]:
@@ -69,7 +73,7 @@ def _is_secure(context: Context, main: Json, path: str, own_command: bool) -> bo
     schemes = {main[name].get("httpGet", {}).get("scheme") for name in PROBES if name in main}
     if certificate or "HTTPS" in schemes or any(_CERTIFICATE in word for word in words):
         return True
-    return not own_command and "HTTP" not in schemes
+    return context.engines_serve_tls and not own_command and "HTTP" not in schemes
 
 
 @cache

@@ -130,7 +130,7 @@ def _global_config(context: Context) -> Json:
         "SystemNamespace": context.environment.namespace,
         "IngressGatewayName": parents[0].name if parents else "",
         "IngressGatewayNamespace": parents[0].namespace if parents else "",
-        "EnableTLS": not context.is_local,
+        "EnableTLS": context.engines_serve_tls,
         "ModelBasedRoutingHeaderName": "X-Gateway-Model-Name",
         "InferencePoolNamespacedName": f"{context.namespace}/{pool_name(context.name)}",
     }

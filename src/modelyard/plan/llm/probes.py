@@ -7,7 +7,7 @@ from modelyard.resources.kinds import Json
 
 PORT = 8000
 # Where KServe runs a decode engine, since its sidecar has the usual port.
-_BEHIND_SIDECAR = 8001
+BEHIND_SIDECAR = 8001
 # KV events, NIXL and data-parallel ranks.
 _SIDE_PORTS = (5557, 5600, 5555)
 _HANDLERS = ("httpGet", "tcpSocket", "exec", "grpc")
@@ -21,7 +21,7 @@ def engine_port(container: Json, default: int = PORT) -> int:
     stated = (
         *reversed(_PORT_FLAG.findall(" ".join(command_line(container)))),
         (env_entry(container, "PORT") or {}).get("value"),
-        *(port for port in (_BEHIND_SIDECAR, PORT) if port in declared),
+        *(port for port in (BEHIND_SIDECAR, PORT) if port in declared),
         *(port for port in declared if port not in _SIDE_PORTS),
     )
     return next((int(str(port)) for port in stated if re.fullmatch(r"[0-9]{1,5}", str(port))), default)
@@ -45,5 +45,5 @@ def _aimed(probe: Json, port: int, local: bool) -> Json:
     return probe | {
         handler: {**probe[handler], "port": port}
         for handler in ("httpGet", "tcpSocket")
-        if handler in probe and (probe[handler].get("port") or PORT) in (PORT, _BEHIND_SIDECAR)
+        if handler in probe and (probe[handler].get("port") or PORT) in (PORT, BEHIND_SIDECAR)
     }

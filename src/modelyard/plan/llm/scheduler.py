@@ -1,5 +1,6 @@
-"""The scheduler's configuration, from wherever KServe takes one, for the gateway to run."""
+"""The scheduler's configuration, from wherever KServe takes one, for the gateway or a picker to run."""
 
+from functools import partial
 from pathlib import PurePosixPath
 
 from modelyard.plan import go_templates
@@ -23,11 +24,13 @@ _METRIC_FLAGS = {
     "--lora-info-metric": "loraSpec",
     "--cache-info-metric": "cacheInfoSpec",
 }
+# All that these say is in the normal form.
+CONFIG_FLAGS = ("--config-text", "--config-file", *_METRIC_FLAGS)
 
 
 def scheduler_config(context: Context, scheduler: Json, values: Json) -> Json | None:
     """In normal form; None for our default. `values` are for templates."""
-    if fields := [name for name in _WITHOUT_A_POD if name in scheduler]:
+    if not context.external and (fields := [name for name in _WITHOUT_A_POD if name in scheduler]):
         but = ", but for a configuration in its flags" if "template" in fields else ""
         context.notes.append(
             f"{_PATH}: the gateway schedules, so there is no pod for {', '.join(fields)} to go to{but}"
@@ -42,9 +45,10 @@ def scheduler_config(context: Context, scheduler: Json, values: Json) -> Json | 
             context.report(f"{_PATH}.template", "its flags that name metrics need a configuration to go into")
         return None
     try:
-        parsed = parse_config(go_templates.render(context, source, values, path))
+        parse = partial(parse_config, for_picker=context.external)
+        parsed = parse(go_templates.render(context, source, values, path))
         context.notes += [f"{path}: {note}" for note in parsed.notes]
-        return parse_config(_with_metrics(parsed.config, metrics)).config if metrics else parsed.config
+        return parse(_with_metrics(parsed.config, metrics)).config if metrics else parsed.config
     except ConfigError as error:
         raise context.invalid(f"{path}: {error}") from error
 

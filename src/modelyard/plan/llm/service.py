@@ -7,6 +7,8 @@ from modelyard.plan.context import Context
 from modelyard.plan.fields import Table, report_fields
 from modelyard.plan.http_routes import has_http_routes, with_llm_route
 from modelyard.plan.llm import adapters, configs, engines, priorities, scheduler
+from modelyard.plan.llm.external.mode import is_external, without_gateway_features
+from modelyard.plan.llm.external.service import routed_externally
 from modelyard.plan.llm.launches import Needs, Style, style_of
 from modelyard.plan.llm.stages import MAIN, PREFILL, Stage, plan_stage
 from modelyard.plan.scaling.llms import with_scaling
@@ -19,14 +21,17 @@ from modelyard.resources.llm import LLMInferenceService
 from modelyard.resources.names import llm_service_name
 from modelyard.resources.route import Component, Llm, RouteSpec, Share, Target
 
-_DIRECTIVES = frozenset({keys.ENGINE, keys.IDLE_TIMEOUT, MODEL_CRITICALITY, LORA_CRITICALITIES})
+_DIRECTIVES = frozenset({keys.ENGINE, keys.IDLE_TIMEOUT, keys.ROUTING, MODEL_CRITICALITY, LORA_CRITICALITIES})
 
 
 def plan_llm_service(context: Context, service: Json) -> Plan:
     metadata.report_directives(context, context.metadata, "metadata", _DIRECTIVES | rollouts.DIRECTIVES)
     validated(LLMInferenceService, service, context.invalid_reason)
     spec = configs.combined_spec(context, service)
+    context.external = is_external(context)
     _report(context, spec)
+    if context.external:
+        spec = without_gateway_features(context, spec)
     spec, values = configs.rendered(context, spec)
     model, router = spec["model"], spec.get("router", {})
     config = scheduler.scheduler_config(context, router.get("scheduler", {}), values)
@@ -71,6 +76,9 @@ def plan_llm_service(context: Context, service: Json) -> Plan:
     )
     plan = with_scaling(context, Plan(list(workloads), route), stages)
     plan = rollouts.with_rollouts(context, plan, {stage.role: stage.spec for stage in stages})
+    if context.external:
+        assert plan.route
+        return routed_externally(context, plan, plan.route, spec, values)
     return with_llm_route(context, plan, router, values)
 
 
@@ -87,7 +95,9 @@ def _report(context: Context, spec: Json) -> None:
         return support.llm_stage_table(support.pod_table(fields, local=context.is_local))
 
     prefill = spec.get("prefill", {})
-    table = support.llm_table(stage_table(spec), stage_table(prefill), http_routes=has_http_routes(context))
+    table = support.llm_table(
+        stage_table(spec), stage_table(prefill), http_routes=has_http_routes(context), pools=context.external
+    )
     report_fields(context, spec, table, "spec")
     metadata.report_directives(context, spec, "spec")
     metadata.report_directives(context, prefill, "spec.prefill")

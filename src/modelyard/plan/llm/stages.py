@@ -20,9 +20,9 @@ from modelyard.resources.names import child_name, group_name
 from modelyard.resources.workload import ModelSource, WorkloadSpec
 
 MAIN, PREFILL = "main", "prefill"
+SIDECAR = "llm-d-routing-sidecar"
 MOST_PODS_IN_A_GROUP = 1024
 
-_SIDECAR = "llm-d-routing-sidecar"
 _NIXL_HOST, _NIXL_PORT = "VLLM_NIXL_SIDE_CHANNEL_HOST", "VLLM_NIXL_SIDE_CHANNEL_PORT"
 # KServe's presets turn this variable into a flag.
 _SERVER_COUNT = "VLLM_API_SERVER_COUNT"
@@ -145,7 +145,9 @@ def _template(
     launch = launched(
         context, stage.container(field), path, needs if serves else replace(needs, events_port=None)
     )
-    port = probes.PORT if context.is_local else probes.engine_port(launch.container)
+    behind_sidecar = context.external and stage.task == "decode"
+    usual_port = probes.BEHIND_SIDECAR if behind_sidecar else probes.PORT
+    port = probes.PORT if context.is_local else probes.engine_port(launch.container, usual_port)
     main = _with_nixl_host(pods.with_replica_env(context, launch.container, port, models))
     if serves:
         main = probes.with_probes(main, port, local=context.is_local)
@@ -195,9 +197,10 @@ def _labels(context: Context, stage: Stage, place: str) -> dict[str, str]:
 
 def _without_sidecar(context: Context, pod: Json) -> Json:
     for group in ("initContainers", "containers"):
-        kept = [each for each in pod.get(group, ()) if each["name"] != _SIDECAR]
+        kept = [each for each in pod.get(group, ()) if each["name"] != SIDECAR]
         if len(kept) < len(pod.get(group, ())):
-            context.notes.append(f"{_SIDECAR} does not run, since the gateway does its work")
+            if not context.external:
+                context.notes.append(f"{SIDECAR} does not run, since the gateway does its work")
             pod = {key: value for key, value in {**pod, group: kept}.items() if value != []}
     return pod
 

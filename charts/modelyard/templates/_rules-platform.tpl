@@ -1,0 +1,2 @@
+{{- define "modelyard.rules.platform" }}
+{{- end }}

@@ -1,0 +1,2 @@
+{{- define "modelyard.rules.routing" }}
+{{- end }}

@@ -1,0 +1,1 @@
+"""Objects for other operators: gateways, meshes and monitoring. `contracts` says how to add one."""

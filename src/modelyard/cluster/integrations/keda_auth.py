@@ -1,0 +1,3 @@
+from modelyard.cluster.integrations.contracts import Integration
+
+INTEGRATION = Integration(is_on=lambda settings: settings.integrations.keda_auth)

@@ -1,0 +1,74 @@
+"""What every integration must show on a real API server, where the controller has only the chart's roles."""
+
+import contextlib
+from unittest import mock
+
+from modelyard.control.children import OURS
+from modelyard.control.reconciler import Reconciler
+from tests.support.cluster_rig import CRD, connect, read_crds, rig_in_new_namespace
+from tests.support.paths import SHARED_DATA
+from tests.support.waiting import eventually
+
+
+def real_crds(*names):
+    """Each name is a path under the public data's `crds`, without its ending."""
+    return read_crds(*(SHARED_DATA / f"crds/{name}.yaml" for name in names))
+
+
+def schemaless_crd(kind):
+    """A stand-in for a CRD that the public data lacks. It checks nothing."""
+    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+    version = {"name": kind.version, "served": True, "storage": True, "subresources": {"status": {}}}
+    spec = {
+        "group": kind.group,
+        "scope": "Namespaced" if kind.namespaced else "Cluster",
+        "names": {"kind": kind.name, "plural": kind.plural},
+        "versions": [version | {"schema": schema}],
+    }
+    metadata = {"name": kind.qualified_plural}
+    return {"apiVersion": CRD.api_version, "kind": CRD.name, "metadata": metadata, "spec": spec}
+
+
+@contextlib.asynccontextmanager
+async def strict_rig(crds):
+    """A rig whose controller's writes are validated strictly, and listed in `rig.writes`."""
+    async with connect() as client, connect() as other, rig_in_new_namespace(client, other, crds) as rig:
+        rig.writes = []
+
+        async def on_request(request):
+            if request.method != "GET" and "/events" not in request.url.path:
+                rig.writes.append(f"{request.method} {request.url.path}")
+                request.url = request.url.copy_add_param("fieldValidation", "Strict")
+
+        other._http.event_hooks["request"].append(on_request)
+        # A kind that is absent is otherwise asked for only every few seconds.
+        with mock.patch("modelyard.kube.follower._ABSENT_KIND_SECONDS", 0.3):
+            yield rig
+
+
+async def writes_of_a_second_reconcile(rig, name, **settings):
+    """Starts a fresh controller, which has only the API to go by, and lets it reconcile that service."""
+    done, reconcile = [], Reconciler.reconcile
+
+    async def noted(self, key):
+        delay = await reconcile(self, key)
+        done.append(key)
+        return delay
+
+    rig.writes.clear()
+    with mock.patch.object(Reconciler, "reconcile", noted):
+        async with rig.controller(**settings):
+            await eventually(lambda: (rig.namespace, name) in done)
+    return list(rig.writes)
+
+
+async def nothing_is_left(rig, *kinds):
+    """Waits until no object of these kinds is ours, in the rig's namespace or at the cluster's scope."""
+
+    async def check():
+        lists = [await rig.client.list(kind, rig.namespace, labelSelector=OURS) for kind in kinds]
+        left = [f"{each['kind']} {obj['metadata']['name']}" for each in lists for obj in each["items"]]
+        assert not left, left
+        return True
+
+    await eventually(check, 60)
