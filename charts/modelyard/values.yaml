@@ -19,6 +19,12 @@ settings:
   tokenAudiences: []
   # Regular expressions for the headers that a graph passes to its steps.
   propagateHeaders: []
+  # An OTLP/HTTP collector for spans, and the share of new traces that is kept. With no endpoint, tracing is off.
+  # tracing: {endpoint: "", sampleRatio: 1.0}
+  # text or json.
+  # logFormat: text
+  # Log a line for each request.
+  # accessLog: false
   # Each adds to what the controller may do: docs/integrations.md.
   integrations:
     # LLM services may be routed by the cluster's own Gateways, through an InferencePool.
@@ -113,3 +119,11 @@ ingress:
   hosts: []
   # As in an Ingress's spec.
   tls: []
+
+monitoring:
+  # A PrometheusRule with alerts. It needs the Prometheus Operator.
+  alerts: false
+  # A ConfigMap with a Grafana dashboard.
+  dashboard: false
+  # Labels for both, by which your Prometheus and Grafana find them.
+  labels: {}

@@ -36,6 +36,7 @@ class Addresses:
     # Whether the gateway serves TLS, and the files of its certificate and key, unless they are self-issued.
     tls: bool = False
     certificate: tuple[Path, Path] | None = None
+    console_port: int = 0
 
 
 @dataclass(frozen=True)
