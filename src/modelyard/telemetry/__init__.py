@@ -1,0 +1,1 @@
+"""What the parts tell of themselves: logs, traces, and the means to serve metrics."""
