@@ -3,7 +3,7 @@
 import contextlib
 from unittest import mock
 
-from modelyard.control.children import OURS
+from modelyard.control.children import APPLIED, OURS
 from modelyard.control.reconciler import Reconciler
 from tests.support.cluster_rig import CRD, connect, read_crds, rig_in_new_namespace
 from tests.support.paths import SHARED_DATA
@@ -62,12 +62,19 @@ async def writes_of_a_second_reconcile(rig, name, **settings):
     return list(rig.writes)
 
 
-async def nothing_is_left(rig, *kinds):
-    """Waits until no object of these kinds is ours, in the rig's namespace or at the cluster's scope."""
+async def nothing_is_left(rig, *kinds, namespace=None):
+    """Waits until no object of these kinds is planned, in the rig's namespace or at the cluster's scope."""
 
     async def check():
-        lists = [await rig.client.list(kind, rig.namespace, labelSelector=OURS) for kind in kinds]
-        left = [f"{each['kind']} {obj['metadata']['name']}" for each in lists for obj in each["items"]]
+        where = namespace or rig.namespace
+        lists = [await rig.client.list(kind, where, labelSelector=OURS) for kind in kinds]
+        # The rig's namespace is the system's too, so it also has the controller's own Secrets.
+        left = [
+            f"{obj['kind']} {obj['metadata']['name']}"
+            for each in lists
+            for obj in each["items"]
+            if APPLIED in obj["metadata"].get("annotations", ())
+        ]
         assert not left, left
         return True
 

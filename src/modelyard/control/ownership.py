@@ -17,12 +17,15 @@ _CONTENT = ("f:spec", "f:data", "f:type")
 _LEFT_TO_OTHERS = ("f:spec", "f:template", "f:metadata", "f:annotations")
 # Autoscalers write here. A count that is ours is always applied, so it needs no claiming.
 _COUNT = ("f:spec", "f:replicas")
+_TOKEN_TYPE = "kubernetes.io/service-account-token"
+# With this annotation, OpenShift fills in a ConfigMap.
+_INJECTED = "service.beta.openshift.io/inject-cabundle"
 
 
 def marked(obj: Json) -> Json:
     """The object with a mark in place of its bulky record of field managers."""
     entries = obj["metadata"].pop("managedFields", None) or ()
-    if any(_foreign_content(entry) for entry in entries):
+    if any(_foreign_content(obj, entry) for entry in entries):
         obj[EDITED] = True
     return obj
 
@@ -41,7 +44,7 @@ async def claim_fields(client: Client, kind: Kind, live: Json, *, everything: bo
         elif everything and entry.get("subresource") != "status":
             taken = _without(fields, ("f:metadata", "f:finalizers"))
         else:
-            taken = _foreign_content(entry)
+            taken = _foreign_content(fresh, entry)
         ours = _union(ours, taken)
         if left := _difference(fields, taken):
             others.append({**entry, "fieldsV1": left})
@@ -57,8 +60,12 @@ def _is_our_entry(entry: Json) -> bool:
     return (entry.get("manager"), entry.get("operation")) == (keys.MANAGER, "Apply")
 
 
-def _foreign_content(entry: Json) -> Json:
-    if _is_our_entry(entry):
+def _is_filled_by_the_cluster(obj: Json) -> bool:
+    return obj.get("type") == _TOKEN_TYPE or _INJECTED in (obj["metadata"].get("annotations") or ())
+
+
+def _foreign_content(obj: Json, entry: Json) -> Json:
+    if _is_our_entry(entry) or _is_filled_by_the_cluster(obj):
         return {}
     fields = entry.get("fieldsV1", {})
     content = {key: fields[key] for key in _CONTENT if key in fields}

@@ -48,8 +48,16 @@ class Frame:
         for informer in self.informers:
             dependencies.follow(informer)
         # No service has an empty name, so that key stands for the namespace itself.
-        for watch in (watch for each in on if each.has_standing for watch in each.watches):
-            self._watched[watch].listeners.append(lambda old, new: wake((key_of(new or old or {})[0], "")))
+        standing = [self._watched[watch] for each in on if each.has_standing for watch in each.watches]
+        for informer in standing:
+            informer.listeners.append(lambda old, new: wake((key_of(new or old or {})[0], "")))
+
+        def wake_namespaces() -> None:
+            for namespace in {key_of(obj)[0] for informer in standing for obj in informer}:
+                wake((namespace, ""))
+
+        for informer in (*self._watched.values(), *self._ours.values()):
+            informer.absence_listeners.append(wake_namespaces)
 
     def views(self, reader: Key, objects: Lookup) -> catalog.Views:
         return partial(self._view, reader, objects)
