@@ -8,30 +8,30 @@ from typing import Any, TypeVar
 import click
 
 from modelyard.cli.output import remark
-from modelyard.errors import ModelyardError
-from modelyard.http.sockets import host_port, listen
 from modelyard.scheduling.quantities import seconds
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+MOST_PORTS = 8
 PORT = click.IntRange(1, 65535)
-LOGGING = dict.fromkeys(
-    [
-        "--v",
-        "--zap-devel",
-        "--zap-encoder",
-        "--zap-log-level",
-        "--zap-stacktrace-level",
-        "--zap-time-encoding",
-    ],
-    "the log has one form",
-)
+_ZAP = ("devel", "encoder", "log-level", "stacktrace-level", "time-encoding")
+DIAGNOSTICS = {
+    **dict.fromkeys(["--v", *(f"--zap-{name}" for name in _ZAP)], "the log has one form"),
+    "--tracing": "this program makes no traces",
+}
 
 
-def switch(name: str, default: bool | None, help: str) -> Callable[[F], F]:
+def switch(name: str, default: bool | None, help: str, *aliases: str) -> Callable[[F], F]:
     """`--name`, `--name=true` or `--name=false`."""
     return click.option(
-        name, type=bool, is_flag=False, flag_value="true", default=default, metavar="[BOOL]", help=help
+        name,
+        *aliases,
+        type=bool,
+        is_flag=False,
+        flag_value="true",
+        default=default,
+        metavar="[BOOL]",
+        help=help,
     )
 
 
@@ -54,6 +54,16 @@ def without_effect(reasons: Mapping[str, str]) -> Callable[[F], F]:
     return decorate
 
 
+def comma_separated(kind: click.ParamType) -> Callable[..., tuple[Any, ...]]:
+    """The callback of an option that may be repeated, or list its values."""
+
+    def split(context: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> tuple[Any, ...]:
+        words = (word.strip() for text in texts for word in text.split(","))
+        return tuple(dict.fromkeys(kind.convert(word, option, context) for word in words if word))
+
+    return split
+
+
 def common_options(function: F) -> F:
     groups = click.Choice(["inference.networking.k8s.io", "inference.networking.x-k8s.io"])
     for option in (
@@ -68,11 +78,13 @@ def common_options(function: F) -> F:
 
 
 def listener(host: str | None, port: int) -> socket.socket:
+    from modelyard.http.sockets import host_port, listen
+
     return listen(host_port(host or ("::" if socket.has_dualstack_ipv6() else "0.0.0.0"), port))
 
 
 def _seconds(context: click.Context, option: click.Parameter, text: str) -> float:
     try:
         return seconds(text)
-    except (ValueError, ModelyardError) as error:
+    except ValueError as error:
         raise click.BadParameter(str(error)) from error

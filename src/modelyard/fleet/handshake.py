@@ -14,6 +14,7 @@ from msgspec.json import decode, encode
 from modelyard.fleet.bodies import UNREADABLE, BodyError, Fields, fields_of
 
 __all__ = [
+    "PREFILL_SECONDS",
     "SUSPECT_FIELDS",
     "BodyError",
     "Prefilled",
@@ -24,6 +25,7 @@ __all__ = [
     "without_transfer_params",
 ]
 
+PREFILL_SECONDS = 300.0
 # Each makes an engine connect to a host that it names. The first two are vLLM's, and the others SGLang's.
 _TRANSFER_KEYS = (
     "kv_transfer_params",

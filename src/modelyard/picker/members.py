@@ -20,6 +20,8 @@ POOL_KINDS = {
     INFERENCE_POOL.group: INFERENCE_POOL,
     OLD_GROUP: Kind(INFERENCE_POOL.name, OLD_GROUP, "v1alpha2", INFERENCE_POOL.plural),
 }
+# Annotations by which a pod serves only some of the pool's ports.
+_ACTIVE_PORTS = ("llm-d.ai/active-ports", "inference.networking.k8s.io/active-ports")
 
 
 @dataclass(frozen=True)
@@ -123,9 +125,10 @@ def _selection_of(spec: Json) -> Selection | None:
 
 def _trim(pod: Json) -> Json:
     kept = ("uid", "name", "namespace", "resourceVersion", "labels", "deletionTimestamp")
-    status = pod.get("status") or {}
+    annotations, status = pod["metadata"].get("annotations") or {}, pod.get("status") or {}
     return {
         "metadata": {key: pod["metadata"][key] for key in kept if key in pod["metadata"]},
+        "activePorts": next((annotations[key] for key in _ACTIVE_PORTS if key in annotations), None),
         "status": {key: status[key] for key in ("phase", "podIP", "conditions") if key in status},
     }
 
@@ -136,6 +139,9 @@ def _members_of(pod: Json, ports: tuple[int, ...]) -> Iterator[Member]:
     if not status.get("podIP") or status.get("phase") in ("Succeeded", "Failed"):
         return
     host = str(ipaddress.ip_address(status["podIP"]))
+    active = None if pod["activePorts"] is None else {each.strip() for each in pod["activePorts"].split(",")}
     for rank, port in enumerate(ports):
+        if active is not None and str(port) not in active:
+            continue
         name = f"{metadata['namespace']}/{metadata['name']}" + (f"-rank-{rank}" if len(ports) > 1 else "")
         yield Member(name, metadata["uid"], host, port, rank, metadata.get("labels") or {}, is_serving(pod))

@@ -55,7 +55,10 @@ class EndpointPool:
 
     def set_members(self, members: Members) -> None:
         for address, endpoint in list(self.endpoints.items()):
-            if members.get(address) != endpoint.handle.member:
+            member = members.get(address)
+            if member and member.ready and member.uid == endpoint.handle.member.uid:
+                endpoint.labels = member.labels
+            else:
                 self._remove(self.endpoints.pop(address))
         for address, member in members.items():
             if member.ready and address not in self.endpoints:

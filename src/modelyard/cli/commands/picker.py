@@ -1,16 +1,31 @@
 """`modelyard picker`: an endpoint picker for Envoy, with llm-d's flags."""
 
+import os
 from importlib.util import find_spec
 from typing import Any
 
 import click
 
-from modelyard.cli.llm_d_flags import LOGGING, PORT, common_options, listener, switch, without_effect
+from modelyard.cli.llm_d_flags import (
+    DIAGNOSTICS,
+    MOST_PORTS,
+    PORT,
+    comma_separated,
+    common_options,
+    listener,
+    switch,
+    without_effect,
+)
 from modelyard.errors import ModelyardError
 
-_MOST_PORTS = 8
-_WITHOUT_EFFECT = LOGGING | {
-    "--tracing": "the picker makes no traces",
+_METRIC_NAMES = (
+    "total-queued-requests",
+    "total-running-requests",
+    "kv-cache-usage-percentage",
+    "lora-info",
+    "cache-info",
+)
+_WITHOUT_EFFECT = DIAGNOSTICS | {
     "--enable-pprof": "there is no profiler",
     "--enable-grpc-stream-metrics": "request_running counts the open calls",
     "--health-checking": "the gRPC port always answers health checks",
@@ -22,19 +37,25 @@ _WITHOUT_EFFECT = LOGGING | {
     "--grpc-max-recv-msg-size": "a body may have 64 MiB",
     "--grpc-max-send-msg-size": "bodies are sent in parts",
     "--model-server-metrics-path": "set path on the metrics-data-source",
+    "--fairness-id-metric-label-limit": "the limit is fixed",
+    **{f"--{name}-metric": "set engineConfigs on the core-metrics-extractor" for name in _METRIC_NAMES},
 }
-
-
-def _ports(context: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> tuple[int, ...]:
-    return tuple(dict.fromkeys(PORT.convert(e, option, context) for text in texts for e in text.split(",")))
 
 
 @click.command("picker")
 @click.option("--pool-name", default="", help="The InferencePool.")
-@click.option("--pool-namespace", default="default", envvar="NAMESPACE", help="By default, $NAMESPACE.")
+@click.option("--pool-namespace", default="", help="By default, $NAMESPACE, or else `default`.")
 @click.option("--endpoint-selector", default="", metavar="LABELS", help="The pods, in place of a pool.")
-@click.option("--endpoint-target-ports", multiple=True, callback=_ports, metavar="N,...", help="Their ports.")
-@click.option("--config-file", type=click.File(errors="replace"), help="An EndpointPickerConfig.")
+@click.option(
+    "--endpoint-target-ports",
+    multiple=True,
+    callback=comma_separated(PORT),
+    metavar="N,...",
+    help="Their ports.",
+)
+@click.option(
+    "--config-file", type=click.File(encoding="utf-8", errors="replace"), help="An EndpointPickerConfig."
+)
 @click.option("--config-text", help="The same, as text. With neither, the gateway's default.")
 @click.option("--grpc-port", type=PORT, default=9002, help="For the proxy (9002).")
 @click.option("--grpc-health-port", type=PORT, default=9003, help="For probes (9003).")
@@ -52,8 +73,8 @@ def command(pool_name: str, endpoint_selector: str, host: str | None, **flags: A
     ports, file = flags["endpoint_target_ports"], flags["config_file"]
     if bool(pool_name) == bool(endpoint_selector):
         raise click.UsageError("give either --pool-name or --endpoint-selector")
-    if bool(endpoint_selector) != bool(ports) or len(ports) > _MOST_PORTS:
-        raise click.UsageError(f"--endpoint-selector goes with 1 to {_MOST_PORTS} --endpoint-target-ports")
+    if bool(endpoint_selector) != bool(ports) or len(ports) > MOST_PORTS:
+        raise click.UsageError(f"--endpoint-selector goes with 1 to {MOST_PORTS} --endpoint-target-ports")
     if file and flags["config_text"]:
         raise click.UsageError("give --config-file or --config-text, not both")
     if not (find_spec("google") and find_spec("google.protobuf")):
@@ -64,8 +85,9 @@ def command(pool_name: str, endpoint_selector: str, host: str | None, **flags: A
     from modelyard.picker.process import Settings, run_picker
 
     fixed = Selection(endpoint_selector, ports) if endpoint_selector else None
+    namespace = flags["pool_namespace"] or os.environ.get("NAMESPACE") or "default"
     settings = Settings(
-        source=Source(flags["pool_namespace"], pool_name, flags["pool_group"], fixed),
+        source=Source(namespace, pool_name, flags["pool_group"], fixed),
         config_text=file.read() if file else flags["config_text"] or None,
         grpc=listener(host, flags["grpc_port"]),
         health=listener(host, flags["grpc_health_port"]),

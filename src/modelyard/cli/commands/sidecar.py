@@ -5,53 +5,65 @@ from typing import Any
 
 import click
 
-from modelyard.cli.llm_d_flags import LOGGING, PORT, common_options, listener, switch, without_effect
+from modelyard.cli.llm_d_flags import (
+    DIAGNOSTICS,
+    MOST_PORTS,
+    PORT,
+    comma_separated,
+    common_options,
+    listener,
+    switch,
+    without_effect,
+)
 
-_STAGE = click.Choice(["prefiller", "decoder"])
-_WITHOUT_EFFECT = LOGGING | {
+_stages = comma_separated(click.Choice(["prefiller", "decoder"]))
+_NO_RETRIES = "after a failed prefill, the pod's own engine computes the prompt"
+_WITHOUT_EFFECT = DIAGNOSTICS | {
     "--enable-prefiller-sampling": "the picker names one prefiller",
-    "--prefill-max-retries": "after a failed prefill, the pod's own engine computes the prompt",
+    "--prefill-max-retries": _NO_RETRIES,
+    "--prefill-retry-backoff": _NO_RETRIES,
+    "--max-idle-conns-per-host": "idle connections close after a second",
+    "--decoder-tls-insecure-skip-verify": "the pod's own engine is never verified",
 }
-
-
-def _stages(context: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> set[str]:
-    return {_STAGE.convert(each, option, context) for text in texts for each in text.split(",")}
 
 
 @click.command("sidecar")
 @click.option("--inference-pool", required=True, envvar="INFERENCE_POOL", metavar="NAMESPACE/NAME")
 @click.option("--port", type=PORT, default=8000, help="For the gateway (8000).")
 @click.option("--vllm-port", "--model-server-port", type=PORT, default=8200, help="The engine's (8200).")
+@click.option("--data-parallel-size", "ranks", type=click.IntRange(1, MOST_PORTS), default=1, help="Engines.")
 @click.option("--kv-connector", "--connector", type=click.Choice(["nixlv2"]), expose_value=False)
 @switch("--enable-ssrf-protection", True, "Only the pool's pods may prefill. Always on.")
-@switch("--secure-proxy", True, "TLS on --port. On by default.")
+@switch("--secure-proxy", True, "TLS on --port. On by default.", "--secure-serving")
 @click.option("--enable-tls", multiple=True, callback=_stages, metavar="STAGE", help="prefiller or decoder.")
 @switch("--prefiller-use-tls", False, "As --enable-tls prefiller.")
 @switch("--decoder-use-tls", False, "As --enable-tls decoder.")
 @click.option("--tls-insecure-skip-verify", multiple=True, callback=_stages, metavar="STAGE")
+@switch("--prefiller-tls-insecure-skip-verify", False, "As --tls-insecure-skip-verify prefiller.")
 @common_options
 @without_effect(_WITHOUT_EFFECT)
-def command(inference_pool: str, enable_tls: set[str], **flags: Any) -> None:
+def command(
+    inference_pool: str, enable_tls: tuple[str, ...], port: int, vllm_port: int, ranks: int, **flags: Any
+) -> None:
     """Run prefills elsewhere, in front of a decode pod's engine."""
     namespace, _, name = inference_pool.rpartition("/")
     if not name or "/" in namespace:
         raise click.BadParameter("expected NAMESPACE/NAME", param_hint="--inference-pool")
     if not flags["enable_ssrf_protection"]:
         raise click.UsageError("--enable-ssrf-protection cannot be off: callers could then reach any host")
-    if flags["port"] == flags["vllm_port"]:
-        raise click.UsageError("--port and --vllm-port must differ")
+    if abs(port - vllm_port) < ranks:
+        raise click.UsageError(f"--port and --vllm-port must differ by at least {ranks}")
 
     from modelyard import tasks
     from modelyard.picker.certificates import unverified, verified
     from modelyard.picker.members import Source
     from modelyard.picker.sidecar import Settings, run_sidecar
 
-    skips = "prefiller" in flags["tls_insecure_skip_verify"]
+    skips = "prefiller" in flags["tls_insecure_skip_verify"] or flags["prefiller_tls_insecure_skip_verify"]
     trust = unverified if skips else partial(verified, flags["cert_path"])
     settings = Settings(
         source=Source(namespace or "default", name, flags["pool_group"]),
-        listener=listener(flags["host"], flags["port"]),
-        engine_port=flags["vllm_port"],
+        listeners={vllm_port + rank: listener(flags["host"], port + rank) for rank in range(ranks)},
         kubeconfig=flags["kubeconfig"],
         secure=flags["secure_proxy"],
         cert_folder=flags["cert_path"],
