@@ -125,6 +125,7 @@
 - apiGroups: [gateway.networking.k8s.io]
   resources: [referencegrants]
   verbs: [list, watch, create, patch, delete]
+{{- include "modelyard.rules.platform.own" . }}
 {{- end }}
 
 {{- define "modelyard.rules.gateway.ClusterRole" -}}

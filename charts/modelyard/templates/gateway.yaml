@@ -71,7 +71,12 @@ metadata:
   namespace: {{ .Release.Namespace | quote }}
   labels:
     {{- include "modelyard.labels" . | nindent 4 }}
-  {{- with $gateway.service.annotations }}
+  {{- $annotations := $gateway.service.annotations }}
+  {{- if and $gateway.tls.enabled (.Values.settings.integrations | default dict).openshiftRoutes }}
+  {{- /* It tells the controller which authority a re-encrypting Route must trust. */}}
+  {{- $annotations = merge (dict "modelyard.dev/certificate-secret" (include "modelyard.tlsSecret" .)) ($annotations | default dict) }}
+  {{- end }}
+  {{- with $annotations }}
   annotations:
     {{- toYaml . | nindent 4 }}
   {{- end }}

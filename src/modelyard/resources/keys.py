@@ -13,8 +13,8 @@ INTERNAL_CERTIFICATE = "modelyard-internal-tls"
 # The Secret, there too, that holds the keys of ExternalModels' providers.
 PROVIDER_KEYS = "modelyard-providers"
 
-# The Secret, there too, with the certificates that OpenShift issued for services' own names.
-SERVICE_CERTIFICATES = "modelyard-service-certificates"
+# In the internal certificate's Secret, NAME.NAMESPACE and these name a Service's own certificate and key.
+SERVICE_CHAIN, SERVICE_KEY = ".svc.crt", ".svc.key"
 # The ConfigMap, in a service's namespace, with all the authorities that Open Data Hub trusts.
 MERGED_BUNDLE = "odh-kserve-custom-ca-bundle"
 
