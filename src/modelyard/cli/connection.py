@@ -27,3 +27,11 @@ def run(target: Target, work: Callable[[Client], Awaitable[object]]) -> None:
         asyncio.run(connected())
     except UnreachableError as error:
         raise NoYardError(no_yard if target.is_local else str(error)) from error
+
+
+def is_up(target: Target) -> bool:
+    try:
+        run(target, lambda client: client.request("GET", "/version"))
+    except NoYardError:
+        return False
+    return True

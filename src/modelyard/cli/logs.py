@@ -1,18 +1,15 @@
 """Printing the log of a pod, or of the replica of a service that has the most to tell."""
 
-import contextlib
-
 import click
 
 from modelyard.cli.discovery import Catalog
 from modelyard.cli.output import remark, say
 from modelyard.cli.replicas import blocking_container, container_names, most_telling, pods_of
-from modelyard.cli.selection import Ref, not_found
+from modelyard.cli.selection import find_named
 from modelyard.cli.waiting import cause_of, condition_of
 from modelyard.errors import ModelyardError
 from modelyard.kube.client import Client, object_path
-from modelyard.kube.errors import ApiError
-from modelyard.resources.kinds import INFERENCE_SERVICE, POD, SERVED_KINDS, Json, Kind
+from modelyard.resources.kinds import POD, SERVED_KINDS, Json
 
 
 async def show_logs(client: Client, word: str, container: str | None, *, follow: bool, tail: int) -> None:
@@ -45,18 +42,4 @@ async def _find(client: Client, word: str) -> Json:
     if not name.strip("."):
         raise click.UsageError(f"{word!r} names no pod or service")
     kinds = [await Catalog(client).named(kind_word)] if kind_word else [POD, *SERVED_KINDS]
-    for kind in kinds:
-        if found := await client.get(kind, client.default_namespace, name):
-            return found
-    meant = kinds[0] if kind_word else await _kind_elsewhere(client, kinds, name)
-    raise await not_found(client, [Ref(meant, client.default_namespace, name)])
-
-
-async def _kind_elsewhere(client: Client, kinds: list[Kind], name: str) -> Kind:
-    """The kind that has this name in another namespace, so that the error can point there."""
-    for kind in kinds:
-        # The hint is optional, and listing may be forbidden.
-        with contextlib.suppress(ApiError):
-            if (await client.list(kind, fieldSelector=f"metadata.name={name}"))["items"]:
-                return kind
-    return INFERENCE_SERVICE
+    return await find_named(client, kinds, name)

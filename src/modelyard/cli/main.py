@@ -13,6 +13,11 @@ from modelyard.errors import ModelyardError
 
 # Each is a module of `modelyard.cli.commands` that defines `command`.
 COMMANDS = (
+    "run",
+    "predict",
+    "chat",
+    "bench",
+    "console",
     "up",
     "apply",
     "get",
@@ -29,6 +34,9 @@ COMMANDS = (
     "serve",
     "pull",
     "simulate",
+    "picker",
+    "sidecar",
+    "completion",
     # Hidden: the parts that `up` and the chart start.
     "store",
     "controller",

@@ -9,7 +9,11 @@ from typing import Any
 
 import click
 
+from modelyard.cli import completing
+
 Command = Callable[..., None]
+
+DEFAULT_STATE = "~/.modelyard"
 
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
 _DURATION_PART = r"(\d+(?:\.\d+)?)(ms|s|m|h|$)"
@@ -47,7 +51,7 @@ state_option = click.option(
     "--state",
     type=click.Path(path_type=Path),
     envvar="MODELYARD_STATE",
-    default="~/.modelyard",
+    default=DEFAULT_STATE,
     metavar="DIR",
     show_default=True,
     show_envvar=True,
@@ -84,6 +88,7 @@ def files_option(*, required: bool = False) -> Callable[[Command], Command]:
         multiple=True,
         required=required,
         metavar="PATH",
+        shell_complete=completing.paths,
         help="A manifest, a folder of them, or - for standard input. May be repeated.",
     )
 
@@ -99,7 +104,9 @@ def timeout_option(default: str) -> Callable[[Command], Command]:
     )
 
 
-objects_argument = click.argument("words", nargs=-1, metavar="[KIND [NAME]... | KIND/NAME...]")
+objects_argument = click.argument(
+    "words", nargs=-1, metavar="[KIND [NAME]... | KIND/NAME...]", shell_complete=completing.kinds_then_names
+)
 selector_option = click.option(
     "-l", "--selector", default="", help="A label selector, such as team=a,tier!=b."
 )

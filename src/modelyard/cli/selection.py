@@ -1,5 +1,6 @@
 """From the names, selectors and files on a command line to objects in the API."""
 
+import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -12,7 +13,15 @@ from modelyard.errors import ModelyardError
 from modelyard.kube.client import Client
 from modelyard.kube.errors import ApiError
 from modelyard.resources.documents import Document, InputError, read_documents
-from modelyard.resources.kinds import INFERENCE_GRAPH, NAMESPACE, SERVED_KINDS, Json, Kind, kind_of
+from modelyard.resources.kinds import (
+    INFERENCE_GRAPH,
+    INFERENCE_SERVICE,
+    NAMESPACE,
+    SERVED_KINDS,
+    Json,
+    Kind,
+    kind_of,
+)
 
 # In a URL these would name the whole collection, or its parent.
 _NOT_NAMES = ("", ".", "..")
@@ -111,6 +120,38 @@ async def fetch(client: Client, refs: Sequence[Ref], selector: str) -> tuple[dic
         else:
             missing.append(ref)
     return found, missing
+
+
+async def find_named(client: Client, kinds: Sequence[Kind], name: str) -> Json:
+    """The object of the first of these kinds to have one of that name."""
+    refusals = []
+    for kind in kinds:
+        try:
+            if found := await client.get(kind, client.default_namespace, name):
+                return found
+        except ApiError as error:
+            # A caller often has the right to read one service, and no other kind.
+            if error.code != 403:
+                raise
+            refusals.append(error)
+    if refusals:
+        raise refusals[0]
+    meant = kinds[0] if len(kinds) == 1 else await _kind_elsewhere(client, kinds, name)
+    raise await not_found(client, [Ref(meant, client.default_namespace, name)])
+
+
+async def _kind_elsewhere(client: Client, kinds: Sequence[Kind], name: str) -> Kind:
+    """The kind that has this name in another namespace, or one like it, so that the error can point there."""
+    for kind in kinds:
+        # The hint is optional, and listing may be forbidden.
+        with contextlib.suppress(ApiError):
+            if (await client.list(kind, fieldSelector=f"metadata.name={name}"))["items"]:
+                return kind
+            if kind in SERVED_KINDS:
+                near = (await client.list(kind, client.default_namespace, limit=500))["items"]
+                if did_you_mean(name, (each["metadata"]["name"] for each in near)):
+                    return kind
+    return INFERENCE_SERVICE
 
 
 async def not_found(client: Client, missing: Sequence[Ref]) -> ModelyardError:

@@ -1,10 +1,11 @@
 import click
 
+from modelyard.cli import completing
 from modelyard.cli.options import Target, target_options
 
 
 @click.command("logs")
-@click.argument("name", metavar="POD | SERVICE | KIND/NAME")
+@click.argument("name", metavar="POD | SERVICE | KIND/NAME", shell_complete=completing.service_names)
 @click.option("-c", "--container", help="By default the one that is failing, or else the main one.")
 @click.option("-f", "--follow", is_flag=True, help="Keep printing new lines.")
 @click.option("--tail", type=click.IntRange(min=-1), default=-1, metavar="N", help="Only the last N lines.")

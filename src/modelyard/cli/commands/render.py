@@ -1,13 +1,14 @@
 import click
 
 from modelyard import __version__
+from modelyard.cli import completing
 from modelyard.cli.exits import FAILED
 from modelyard.cli.output import remark
 from modelyard.resources.keys import SYSTEM_NAMESPACE
 
 
 @click.command("render")
-@click.argument("paths", nargs=-1, required=True, metavar="PATH...")
+@click.argument("paths", nargs=-1, required=True, metavar="PATH...", shell_complete=completing.paths)
 @click.option("-n", "--namespace", default="default", show_default=True, help="For objects that name none.")
 @click.option("--settings", "settings_file", metavar="FILE", help="The chart's `settings` value, as a file.")
 @click.option("--image", default=f"modelyard:{__version__}", show_default=True, help="modelyard's image.")

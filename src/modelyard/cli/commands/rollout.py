@@ -3,10 +3,12 @@ from typing import Any
 
 import click
 
-from modelyard.cli import options
+from modelyard.cli import completing, options
 from modelyard.cli.options import Selection, Target
 
-_service_argument = click.argument("words", nargs=-1, metavar="KIND NAME | KIND/NAME")
+_service_argument = click.argument(
+    "words", nargs=-1, metavar="KIND NAME | KIND/NAME", shell_complete=completing.kinds_then_names
+)
 
 
 @click.group("rollout")

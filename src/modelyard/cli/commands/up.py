@@ -8,6 +8,7 @@ from pathlib import Path
 
 import click
 
+from modelyard.cli import completing
 from modelyard.cli.options import Command, state_option
 
 _FILE = click.Path(path_type=Path, dir_okay=False)
@@ -19,7 +20,8 @@ def _port_option(flag: str, default: int, text: str) -> Callable[[Command], Comm
 
 
 @click.command("up")
-@click.argument("paths", nargs=-1, metavar="[PATH]...")
+@click.argument("paths", nargs=-1, metavar="[PATH]...", shell_complete=completing.paths)
+@click.option("-w", "--watch", is_flag=True, help="Apply the manifests again whenever one is saved.")
 @state_option
 @click.option("--host", default="127.0.0.1", show_default=True, help="The address that the gateway binds.")
 @_port_option("--port", 8080, "The gateway's port.")
@@ -32,12 +34,14 @@ def _port_option(flag: str, default: int, text: str) -> Callable[[Command], Comm
 @_port_option("--api-port", 8443, "The port of the Kubernetes API, on loopback.")
 @_port_option("--internal-port", 0, "The port at which replicas call the gateway, on loopback.")
 @_port_option("--metrics-port", 0, "The port of the gateway's metrics, on loopback.")
+@_port_option("--console-port", 0, "The port of the web console, on loopback.")
 @click.option("--tls", is_flag=True, help="Serve HTTPS, self-issued. Callers trust STATE/tls/ca.crt.")
 @click.option("--tls-cert", type=_FILE, metavar="FILE", help="Serve HTTPS with this certificate instead.")
 @click.option("--tls-key", type=_FILE, metavar="FILE", help="Its key, if that is not in the same file.")
 @click.option("--settings", type=click.Path(path_type=Path), metavar="FILE", help="A settings file.")
 def command(
     paths: tuple[str, ...],
+    watch: bool,
     state: Path,
     host: str,
     port: int,
@@ -45,6 +49,7 @@ def command(
     api_port: int,
     internal_port: int,
     metrics_port: int,
+    console_port: int,
     tls: bool,
     tls_cert: Path | None,
     tls_key: Path | None,
@@ -63,6 +68,8 @@ def command(
     from modelyard.local.supervisor.yard import run_yard
     from modelyard.resources.documents import load_settings
 
+    if watch and not (paths and all(Path(path).is_file() or Path(path).is_dir() for path in paths)):
+        raise click.UsageError("--watch needs manifests that are files or folders, and that exist")
     loaded = load_settings(settings)
     if loaded.closed_by_default is None and not _is_loopback(host):
         loaded = msgspec.structs.replace(loaded, closed_by_default=True)
@@ -70,9 +77,16 @@ def command(
     documents = load_checked(paths, local_environment(loaded)) if paths else []
     given = _checked_certificate(tls_cert, tls_key)
     ports = port, api_port, internal_port, metrics_port, grpc_port
-    addresses = Addresses(host, *ports, tls=tls or bool(given), certificate=given)
+    addresses = Addresses(host, *ports, tls=tls or bool(given), certificate=given, console_port=console_port)
     apply = functools.partial(apply_documents, documents=documents)
-    tasks.run(run_yard(state, addresses, loaded, apply, _say))
+    if watch:
+        from modelyard.cli.watching import Watcher
+        from modelyard.local.supervisor.state import StateFolder
+
+        watcher = Watcher(paths, local_environment(loaded), documents, StateFolder(state).kubeconfig)
+        tasks.run(tasks.race(run_yard(state, addresses, loaded, watcher.apply_first, _say), watcher.run()))
+    else:
+        tasks.run(run_yard(state, addresses, loaded, apply, _say))
 
 
 def _is_loopback(host: str) -> bool:

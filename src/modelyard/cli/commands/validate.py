@@ -2,12 +2,13 @@ from collections import Counter
 
 import click
 
+from modelyard.cli import completing
 from modelyard.cli.exits import FAILED
 from modelyard.cli.output import say
 
 
 @click.command("validate")
-@click.argument("paths", nargs=-1, required=True, metavar="PATH...")
+@click.argument("paths", nargs=-1, required=True, metavar="PATH...", shell_complete=completing.paths)
 @click.option("--settings", "settings_file", metavar="FILE", help="The settings of the yard to check for.")
 @click.option(
     "--mode",

@@ -1,0 +1,1 @@
+"""Calling a service through the gateway: `predict`, `chat` and `bench`."""

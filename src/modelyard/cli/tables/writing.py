@@ -1,0 +1,68 @@
+"""Predictions as CSV, beside the rows that they are for, with no cell that a spreadsheet would run."""
+
+import csv
+import io
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from modelyard.cli.output import plain, say
+from modelyard.cli.tables.cells import NUMBER_FORMS, form_of
+from modelyard.cli.tables.table import Table
+from modelyard.errors import ModelyardError
+
+_FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")
+# A spreadsheet splits at its own delimiter, which may not be ours.
+_OTHER_DELIMITERS = ",;\t"
+
+
+class Sheet:
+    """Writes with the input's delimiter and decimal mark, so that the same program opens it."""
+
+    def __init__(self, table: Table | None) -> None:
+        self._delimiter, self._decimal = (table.delimiter, table.decimal) if table else (",", ".")
+        self._inputs = table.cells() if table else itertools.repeat(list[str]())
+        self._input_names = table.names if table else []
+        self._columns: list[str] | None = None
+
+    def add(self, predictions: Sequence[Any]) -> None:
+        answers = [dict(_cells("", prediction)) for prediction in predictions]
+        rows: list[list[Any]] = []
+        if self._columns is None:
+            self._columns = list(dict.fromkeys(name for answer in answers for name in answer))
+            if self._input_names is not None:
+                rows.append([*self._input_names, *self._columns])
+        for answer in answers:
+            rows.append([*next(self._inputs), *(answer.pop(name, None) for name in self._columns)])
+            if answer:
+                raise ModelyardError("the predictions differ in shape, so they make no table; use -o json")
+        say("\n".join(map(self._line, rows)))
+
+    def _line(self, row: list[Any]) -> str:
+        cells = [self._text(value) for value in row]
+        others = _OTHER_DELIMITERS.replace(self._delimiter, "")
+        splits = any(mark in cell and form_of(cell) not in NUMBER_FORMS for cell in cells for mark in others)
+        line = io.StringIO()
+        csv.writer(
+            line, delimiter=self._delimiter, quoting=csv.QUOTE_ALL if splits else csv.QUOTE_MINIMAL
+        ).writerow(cells)
+        return line.getvalue().removesuffix("\r\n")
+
+    def _text(self, value: Any) -> str:
+        if not isinstance(value, str):
+            return "" if value is None else str(value).replace(".", self._decimal)
+        text = plain(value.replace("\r\n", "\n"))
+        is_formula = text.lstrip().startswith(_FORMULA_STARTS) and form_of(text) not in NUMBER_FORMS
+        return f"'{text}" if is_formula else text
+
+
+def _cells(name: str, value: Any) -> Iterator[tuple[str, Any]]:
+    """A column for each number or text in a prediction."""
+    if isinstance(value, dict):
+        for key, item in value.items():
+            yield from _cells(f"{name}.{key}" if name else key, item)
+    elif isinstance(value, list):
+        for index, item in enumerate(value):
+            yield from _cells(f"{name or 'prediction'}.{index}", item)
+    else:
+        yield name or "prediction", value
