@@ -21,17 +21,15 @@ def run(*command, **options):
     return done.stdout
 
 
-def install(folder, requirement):
-    run(sys.executable, "-m", "venv", folder)
-    run(
-        folder / "bin/pip",
-        "install",
-        "--quiet",
-        "--no-compile",
-        "--constraint",
-        ROOT / "constraints.txt",
-        requirement,
+def install(folder, installer, requirement):
+    run(sys.executable, "-m", "venv", "--without-pip", folder)
+    python = ["--python", folder / "bin/python"]
+    command = (
+        ["uv", "pip", "install", *python]
+        if installer == "uv"
+        else ["pip", *python, "install", "--no-compile"]
     )
+    run(sys.executable, "-m", *command, "--quiet", "--constraint", ROOT / "constraints.txt", requirement)
     return folder / "bin"
 
 
@@ -42,12 +40,12 @@ def wheel(tmp_path_factory):
     return next(folder.glob("*.whl"))
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_an_install_serves_a_model(source, wheel, tmp_path):
+@pytest.mark.parametrize(("source", "installer"), [("wheel", "uv"), ("git", "pip")])
+def test_an_install_serves_a_model(source, installer, wheel, tmp_path):
     # Python 3.11's pip refuses a named requirement whose URL has no host.
     clone = f"modelyard[sklearn] @ git+{ROOT.as_uri().replace('file://', 'file://localhost')}"
     requirement = f"{wheel}[sklearn]" if source == "wheel" else clone
-    programs = install(tmp_path / "env", requirement)
+    programs = install(tmp_path / "env", installer, requirement)
     work = shutil.copytree(
         ROOT / "examples/iris", tmp_path / "my models", ignore=shutil.ignore_patterns("model")
     )
