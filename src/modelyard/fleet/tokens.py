@@ -12,6 +12,8 @@ from modelyard.fleet.bodies import UNREADABLE, BodyError, Fields, fields_of
 from modelyard.fleet.fetch import Fetch
 from modelyard.fleet.load import LLAMA_SERVER
 from modelyard.http.client import Pool
+from modelyard.scheduling.requests import Request
+from modelyard.scheduling.scheduler import Scheduler
 
 _Token = Annotated[int, Meta(ge=0, lt=2**32)]
 # What vLLM's /tokenize takes of a chat request.
@@ -35,6 +37,15 @@ class _Prompt(Struct):
 
 class _Tokens(Struct):
     tokens: list[_Token]
+
+
+def wants_tokens(scheduler: Scheduler, request: Request, path: bytes) -> bool:
+    """Only an index of KV events reads them, and it matches a salted request by its text."""
+    return (
+        scheduler.precise is not None
+        and not (request.tokens or request.salt)
+        and path.endswith(b"/completions")
+    )
 
 
 class Tokenizing:

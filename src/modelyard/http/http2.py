@@ -31,6 +31,8 @@ _SETTINGS: dict[SettingCodes | int, int] = {
 }
 # The budget bounds what a connection holds, so its own window only has to stay open.
 _CONNECTION_WINDOW = 1024 * MIB
+# What Envoy opens on a new connection before it has the settings.
+_EARLY_STREAMS = 1024
 
 
 class Listener(Protocol):
@@ -152,6 +154,11 @@ class Stream:
 
 
 class _Graceful(H2Connection):
+    @property
+    def open_inbound_streams(self) -> int:
+        """Past its limit h2 ends the connection, although a peer that has yet to read the limit may exceed it."""
+        return max(0, super().open_inbound_streams - _EARLY_STREAMS)
+
     def _receive_goaway_frame(self, frame: Any) -> tuple[list[Any], list[events.Event]]:
         """h2 would refuse all later frames, although the streams that were accepted are meant to finish."""
         event = events.ConnectionTerminated()

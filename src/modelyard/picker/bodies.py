@@ -1,4 +1,4 @@
-"""Reading a caller's body, and what is said to a caller that is refused."""
+"""Reading and changing a caller's body and its reply, and what is said to a caller that is refused."""
 
 from dataclasses import dataclass
 
@@ -37,6 +37,27 @@ class Body:
         if self.fields and not SUSPECT_FIELDS.isdisjoint(self.fields):
             self.data = without_transfer_params(self.data)
             self.fields = fields_of(self.data)
+
+
+class Renaming:
+    """Gives a reply the name that its caller used for the model. Generated text has its quotes escaped."""
+
+    def __init__(self, served: str, named: str) -> None:
+        old, new = msgspec.json.encode(served), msgspec.json.encode(named)
+        self._changes = [(key + old, key + new) for key in (b'"model":', b'"model": ')]
+        self._held = b""
+
+    def rename(self, data: bytes, ends: bool) -> bytes:
+        """An end that may be the start of the field waits for the next part."""
+        text, self._held = self._held + data, b""
+        if not (ends or text.endswith(b"\n")):
+            for start in range(max(0, len(text) - len(self._changes[-1][0])), len(text)):
+                if any(old.startswith(text[start:]) for old, _ in self._changes):
+                    text, self._held = text[:start], text[start:]
+                    break
+        for old, new in self._changes:
+            text = text.replace(old, new)
+        return text
 
 
 def read_body(data: bytes, encoding: bytes | None) -> Body:

@@ -56,6 +56,11 @@ def headers_of(head: Any) -> Headers:
     return [(each.key, each.raw_value or each.value) for each in head.map.headers]
 
 
+def status_of(head: Any) -> int:
+    status = next((each.raw_value or each.value for each in head.map.headers if each.key == b":status"), b"")
+    return int(status) if status.isdigit() else 0
+
+
 def subset_of(metadata: Any) -> frozenset[bytes] | None:
     """The only addresses that the proxy allows, if it limits them. They come as a list or as one text."""
     value = _lookup(metadata, _HINTS, DESTINATION_HEADER + b"-subset")
@@ -91,9 +96,10 @@ def request_body(body: bytes, ends: bool) -> Iterator[bytes]:
         yield response.SerializeToString()
 
 
-def response_headers(added: Headers) -> bytes:
+def response_headers(added: Headers, removed: Iterable[bytes]) -> bytes:
     response = Response()
     response.response_headers.SetInParent()
+    response.response_headers.change.headers.remove.extend(removed)
     _set(response.response_headers.change.headers, added)
     return bytes(response.SerializeToString())
 

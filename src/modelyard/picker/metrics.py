@@ -1,21 +1,18 @@
-"""The picker's metrics, under llm-d's names, so that its dashboards and KEDA triggers go on working."""
+"""The picker's metrics of requests, under llm-d's names, so that its dashboards and KEDA triggers work."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import accumulate
-from statistics import fmean
-from time import monotonic
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest
-from prometheus_client.core import GaugeMetricFamily, HistogramMetricFamily, Metric
+from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
 
-from modelyard.fleet.counters import BOUNDS, DURATION_BUCKETS
+from modelyard.fleet.counters import DURATION_BUCKETS
 from modelyard.picker.pool import EndpointPool
+from modelyard.picker.pool_metrics import PREFIX, pool_families
 from modelyard.scheduling.decisions import Decision
 
-_PREFIX = "llm_d_epp_"
 _OLD_NAMES = {
     "request": "inference_objective_request",
     "request_error": "inference_objective_request_error",
@@ -30,26 +27,32 @@ _OLD_NAMES = {
     "flow_control_queue_size": "inference_extension_flow_control_queue_size",
     "flow_control_pool_saturation": "inference_extension_flow_control_pool_saturation",
 }
-_LABELS = ("model_name", "target_model_name", "priority")
+_LABELS = ("model_name", "target_model_name", "fairness_id", "priority")
 # A caller chooses the names, so only so many become labels, and only once an engine has accepted them.
-_MOST_MODELS, _OTHER = 256, "other"
-_ERROR_CODES = {400: "BadRequest", 413: "BadRequest", 415: "BadRequest", 429: "ResourceExhausted"}
-_ERROR_CODES |= {0: "Cancelled", 503: "ServiceUnavailable"}
+_MOST_MODELS, _MOST_FLOWS, _LONGEST_FLOW, _OTHER = 256, 256, 256, "other"
+_DEFAULT_FLOW = "default-flow"
+_REFUSALS = {429: "ResourceExhausted", 500: "Internal", 503: "ServiceUnavailable"}
 _TOKEN_BUCKETS = [2**power for power in range(0, 21, 2)]
 _DECISION_BUCKETS = (0.00005, 0.0001, 0.0002, 0.0005, 0.001, 0.002, 0.005, 0.01, 0.05, 0.1)
+_SHARE_BUCKETS = [tenths / 10 for tenths in range(11)]
 # No generated text can hold this, since JSON escapes its quotes.
 _USAGE = re.compile(rb'"(prompt|input|completion|output|cached)_tokens": ?(\d{1,9})\b')
 _SIDES = {b"prompt": "input", b"completion": "output"}
+
+# As the caller named it, and as the engine is told.
+Models = tuple[str, str]
 
 
 @dataclass(slots=True)
 class Record:
     """What is known of a scheduled request."""
 
-    models: tuple[str, str]
+    models: Models
+    flow: str
     priority: int
     began: float
     running: Gauge
+    routed: bool = False
     # 0 until a reply begins.
     status: int = 0
     first_token_at: float = 0.0
@@ -59,113 +62,101 @@ class Record:
 class Metrics(Collector):
     def __init__(self, pool: EndpointPool) -> None:
         self._pool = pool
-        self._accepted: set[tuple[str, str]] = set()
+        self._models: set[Models] = set()
+        self._flows: set[tuple[Models, str]] = set()
         self._registry = registry = CollectorRegistry()
 
         def counter(name: str, meaning: str, *labels: str) -> Counter:
-            return Counter(_PREFIX + name, meaning, labels, registry=registry)
+            return Counter(PREFIX + name, meaning, labels, registry=registry)
+
+        def histogram(name: str, meaning: str, buckets: Sequence[float], *labels: str) -> Histogram:
+            return Histogram(PREFIX + name, meaning, labels, registry=registry, buckets=buckets)
 
         def seconds(name: str, meaning: str) -> Histogram:
-            return Histogram(_PREFIX + name, meaning, _LABELS, registry=registry, buckets=DURATION_BUCKETS)
+            return histogram(f"request_{name}_seconds", meaning, DURATION_BUCKETS, *_LABELS)
 
-        self._requests = counter("request", "Requests that have ended.", *_LABELS)
-        self._errors = counter("request_error", "Those that failed.", *_LABELS, "error_code")
+        self._requests = counter("request", "Requests that were routed, and have ended.", *_LABELS)
+        self._errors = counter("request_error", "Requests refused or failed.", *_LABELS, "error_code")
         self._attempts = counter("scheduler_attempts", "Choices of an endpoint.", "status")
         self._splits = counter("disagg_decision", "Whether prompts went elsewhere.", "decision_type")
-        self._running = Gauge(_PREFIX + "request_running", "Requests in flight.", _LABELS, registry=registry)
-        self._durations = seconds("request_duration_seconds", "From a whole request to its reply's end.")
-        self._first_tokens = seconds("request_ttft_seconds", "From a whole request to its first token.")
-        self._later_tokens = seconds("request_streaming_tpot_seconds", "A stream's time for a later token.")
+        self._running = Gauge(PREFIX + "request_running", "Requests in flight.", _LABELS, registry=registry)
+        self._durations = seconds("duration", "From a whole request to its reply's end.")
+        self._first_tokens = seconds("ttft", "From a whole request to its first token.")
+        self._later_tokens = seconds("streaming_tpot", "A stream's time for a later token.")
         self._tokens = {
-            side: Histogram(
-                f"{_PREFIX}request_{side}_tokens",
-                "As the reply's usage gives them.",
-                _LABELS,
-                registry=registry,
-                buckets=_TOKEN_BUCKETS,
-            )
+            side: histogram(f"request_{side}_tokens", "From the reply's usage.", _TOKEN_BUCKETS, *_LABELS)
             for side in ("input", "output", "cached")
         }
-        name = _PREFIX + "scheduler_e2e_duration_seconds"
-        self._decisions = Histogram(name, "The time to choose.", registry=registry, buckets=_DECISION_BUCKETS)
+        self._decisions = histogram("scheduler_e2e_duration_seconds", "To choose.", _DECISION_BUCKETS)
+        self._hits = histogram("prefix_indexer_hit_ratio", "What the pod has of a prompt.", _SHARE_BUCKETS)
 
     def page(self) -> bytes:
         return generate_latest(self)
 
-    def begin(self, named: str, target: str, priority: int, now: float) -> Record:
-        running = self._running.labels(*self._labels((named, target), priority))
+    def begin(self, models: Models, fairness_id: bytes, priority: int, now: float) -> Record:
+        flow = _OTHER if len(fairness_id) > _LONGEST_FLOW else fairness_id.decode(errors="replace")
+        flow = flow or _DEFAULT_FLOW
+        running = self._running.labels(*self._labels(models, flow, priority))
         running.inc()
-        return Record((named, target), priority, now, running)
+        return Record(models, flow, priority, now, running)
 
-    def scheduled(self, decision: Decision | None, seconds: float) -> None:
+    def scheduled(self, record: Record, decision: Decision | None, seconds: float) -> None:
         self._decisions.observe(seconds)
         self._attempts.labels("success" if decision else "failure").inc()
         if decision:
+            record.routed = True
             self._splits.labels("prefill-decode" if decision.prefill else "decode-only").inc()
+            self._hits.observe(decision.cached_share)
 
     def refused_unread(self, status: int) -> None:
-        self._count((_OTHER, _OTHER, 0), status)
+        self._errors.labels(_OTHER, _OTHER, _DEFAULT_FLOW, 0, _REFUSALS.get(status, "BadRequest")).inc()
 
-    def end(self, record: Record, now: float) -> None:
+    def end(self, record: Record, whole: bool, now: float) -> None:
         record.running.dec()
         succeeded = 200 <= record.status < 300
-        if succeeded and len(self._accepted) < _MOST_MODELS:
-            self._accepted.add(record.models)
-        labels = self._labels(record.models, record.priority)
-        self._count(labels, record.status)
-        if not succeeded:
+        if succeeded:
+            self._admit_labels(record)
+        labels = self._labels(record.models, record.flow, record.priority)
+        if record.routed:
+            self._requests.labels(*labels).inc()
+        if not 200 <= record.status < 400:
+            self._errors.labels(*labels, _error_code(record)).inc()
+        if record.first_token_at:
+            self._first_tokens.labels(*labels).observe(record.first_token_at - record.began)
+        if not (succeeded and whole):
             return
         self._durations.labels(*labels).observe(now - record.began)
         usage = {_SIDES.get(side) or side.decode(): int(count) for side, count in _USAGE.findall(record.tail)}
         for side, count in usage.items():
             self._tokens[side].labels(*labels).observe(count)
-        if record.first_token_at:
-            self._first_tokens.labels(*labels).observe(record.first_token_at - record.began)
-            if (later := usage.get("output", 0) - 1) > 0:
-                self._later_tokens.labels(*labels).observe((now - record.first_token_at) / later)
+        if record.first_token_at and (later := usage.get("output", 0) - 1) > 0:
+            self._later_tokens.labels(*labels).observe((now - record.first_token_at) / later)
 
     def collect(self) -> Iterator[Metric]:
-        for family in (*self._registry.collect(), *self._pool_families()):
+        for family in (*self._registry.collect(), *pool_families(self._pool)):
             family.samples = [each for each in family.samples if not each.name.endswith("_created")]
             yield family
-            if name := _OLD_NAMES.get(family.name.removeprefix(_PREFIX)):
+            if name := _OLD_NAMES.get(family.name.removeprefix(PREFIX)):
                 twin = Metric(name, family.documentation, family.type)
                 twin.samples = [e._replace(name=e.name.replace(family.name, name)) for e in family.samples]
                 yield twin
 
-    def _labels(self, models: tuple[str, str], priority: int) -> tuple[str, str, int]:
-        return (*models, priority) if models in self._accepted else (_OTHER, _OTHER, priority)
+    def _admit_labels(self, record: Record) -> None:
+        if len(self._models) < _MOST_MODELS:
+            self._models.add(record.models)
+        if len(self._flows) < _MOST_FLOWS and record.models in self._models:
+            self._flows.add((record.models, record.flow))
 
-    def _count(self, labels: tuple[str, str, int], status: int) -> None:
-        self._requests.labels(*labels).inc()
-        if not 200 <= status < 400:
-            self._errors.labels(*labels, _ERROR_CODES.get(status, "ModelServerError")).inc()
+    def _labels(self, models: Models, flow: str, priority: int) -> tuple[str, str, str, int]:
+        if flow != _DEFAULT_FLOW and (models, flow) not in self._flows:
+            flow = _OTHER
+        named, target = models if models in self._models else (_OTHER, _OTHER)
+        return named, target, flow, priority
 
-    def _pool_families(self) -> Iterator[Metric]:
-        pool, now = self._pool, monotonic()
-        endpoints = pool.endpoints.values()
-        seen = [each.fresh_metrics(now) for each in endpoints]
-        gauges = {
-            "ready_endpoints": ("Endpoints that can be picked.", len(endpoints)),
-            "average_queue_size": (
-                "Requests that wait in an engine.",
-                fmean([e.waiting for e in seen] or [0]),
-            ),
-            "average_kv_cache_utilization": ("From 0 to 1.", fmean([e.kv_usage for e in seen] or [0])),
-            "inflight_requests": ("Requests at an endpoint.", sum(e.in_flight for e in endpoints)),
-            "inflight_tokens": ("Prompt tokens yet to compute.", sum(e.in_flight_tokens for e in endpoints)),
-            "flow_control_queue_size": ("Requests that wait in the picker.", len(pool.gate.waiting)),
-            "flow_control_pool_saturation": ("1 or more when full.", pool.gate.saturation(now)),
-        }
-        for name, (meaning, value) in gauges.items():
-            label = "inference_pool" if name.startswith("flow_control") else "name"
-            gauge = GaugeMetricFamily(_PREFIX + name, meaning, labels=[label])
-            gauge.add_metric([pool.name], value)
-            yield gauge
-        waits = pool.counters.waits
-        yield HistogramMetricFamily(
-            _PREFIX + "flow_control_request_queue_duration_seconds",
-            "The time in the queue, of requests that waited and then went on.",
-            buckets=list(zip(BOUNDS, accumulate(waits.buckets), strict=True)),
-            sum_value=waits.seconds,
-        )
+
+def _error_code(record: Record) -> str:
+    if not record.status:
+        return "Cancelled"
+    if not record.routed:
+        return _REFUSALS.get(record.status, "Unknown")
+    return "ModelServerError" if record.status >= 500 else "ModelServerClientError"

@@ -36,6 +36,8 @@ class EndpointPool:
         self.name = name
         self.scheduler = Scheduler(config)
         self.counters = PoolCounters()
+        # Requests that the gate has let through.
+        self.admitted = 0
         self.gate = Gate(self.counters, self.decoders)
         self.monitor = Monitor(Monitors(), self.counters, self.gate)
         self.endpoints: dict[bytes, Endpoint] = {}

@@ -14,6 +14,7 @@ class Decision:
         "_output_tokens",
         "_prompt",
         "_tallies",
+        "cached_share",
         "decode",
         "explanation",
         "fallbacks",
@@ -34,6 +35,7 @@ class Decision:
         self.prefill = prefill
         self.response_headers = cycle.response_headers
         self.explanation = ""
+        self.cached_share = cached.get(decode, 0) / (cycle.length or 1)
         self.fallbacks: Sequence[Endpoint] = ()
         self._tallies = cycle.tallies
         self._ended = False

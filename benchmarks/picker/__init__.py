@@ -1,0 +1,1 @@
+"""The endpoint picker behind Envoy, beside Envoy alone and our own gateway."""
