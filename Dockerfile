@@ -21,7 +21,7 @@ RUN dpkg --status libgomp1 >/dev/null 2>&1 \
 COPY pyproject.toml constraints.txt /tmp/source/
 RUN cd /tmp/source \
  && mkdir -p src/modelyard && echo '__version__ = "0"' >src/modelyard/__init__.py && touch README.md \
- && pip install --no-cache-dir --no-compile --constraint constraints.txt '.[predictive,valkey]' \
+ && pip install --no-cache-dir --no-compile --constraint constraints.txt '.[predictive,tracing,valkey]' \
  && pip uninstall --yes modelyard setuptools wheel pip \
  && packages=$(python -c 'import sysconfig; print(sysconfig.get_path("purelib"))') \
  && library=$(python -c 'import sysconfig; print(sysconfig.get_path("stdlib"))') \

@@ -97,7 +97,7 @@ spec:
                     description: The OpenTelemetry exporter, such as otlp.
                     type: string
                   exporterEndpoint:
-                    description: Where spans are sent.
+                    description: Where the engines send their spans.
                     type: string
                   sampler:
                     description: The OpenTelemetry sampler.
@@ -1220,7 +1220,7 @@ spec:
                     description: The OpenTelemetry exporter, such as otlp.
                     type: string
                   exporterEndpoint:
-                    description: Where spans are sent.
+                    description: Where the engines send their spans.
                     type: string
                   sampler:
                     description: The OpenTelemetry sampler.

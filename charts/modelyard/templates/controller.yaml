@@ -41,6 +41,7 @@ spec:
             - {{ printf "--internal-gateway=modelyard-internal.%s.svc.%s:80" .Release.Namespace .Values.clusterDomain | quote }}
             - --settings=/etc/modelyard/settings.yaml
             - --admin-listen={{ include "modelyard.anyAddress" . }}:9090
+            - --metrics-listen={{ include "modelyard.anyAddress" . }}:9091
             - --webhook-listen={{ include "modelyard.anyAddress" . }}:9443
             - --key-api-listen={{ include "modelyard.anyAddress" . }}:9080
             {{- if and .Values.gateway.tls.enabled (not .Values.gateway.tls.secretName) }}
@@ -53,6 +54,7 @@ spec:
             {{- end }}
           ports:
             - {name: admin, containerPort: 9090}
+            - {name: metrics, containerPort: 9091}
             - {name: webhook, containerPort: 9443}
             - {name: keys, containerPort: 9080}
           volumeMounts:

@@ -12,13 +12,12 @@ from modelyard.cluster.webhook.app import webhook_app
 from modelyard.cluster.webhook.certificate import Certificate
 from modelyard.cluster.webhook.server import WebhookServer
 from modelyard.control.controller import Controller
+from modelyard.control.metrics import LEASE_NAME, ControllerMetrics
 from modelyard.http.exchange import Exchange
 from modelyard.http.limits import KIB, MIB, Limits
 from modelyard.http.server import Server
 from modelyard.kube.client import Client
 from modelyard.kube.election import lead_while_elected
-
-LEASE_NAME = "modelyard-controller"
 
 _ADMIN_LIMITS = Limits(body_bytes=KIB, buffered_bytes=8 * MIB, connections=256)
 _TEXT = b"text/plain; charset=utf-8"
@@ -38,8 +37,13 @@ class ControllerProcess:
         self._certificate = Certificate(client, namespace, adopt=adopt)
         self._for_gateways = GatewayCertificates(client, controller.environment, tls_hosts)
         self._not_ready = "starting"
+        self._metrics = ControllerMetrics(controller)
 
-    async def run(self, admin: socket.socket, webhook: socket.socket) -> None:
+    async def run(
+        self, admin: socket.socket, webhook: socket.socket, metrics: socket.socket | None = None
+    ) -> None:
+        if metrics:
+            await self._metrics.server.start(metrics)
         await Server(self._probe, _ADMIN_LIMITS).start(admin)
         app = webhook_app(lambda: self._controller.environment, self._controller.lookup)
         server = WebhookServer(app, self._certificate.tls)
@@ -59,7 +63,8 @@ class ControllerProcess:
         await lead_while_elected(self._client, self._namespace, LEASE_NAME, identity, self._lead)
 
     async def _lead(self) -> None:
-        await tasks.race(self._certificate.maintain(), self._for_gateways.maintain(), self._controller.lead())
+        lead = self._metrics.leading(self._controller.lead)
+        await tasks.race(self._certificate.maintain(), self._for_gateways.maintain(), lead)
 
     async def _get_ready(self) -> None:
         """Once ready, a replica stays so. Leaving the Service would not help while the API is away."""

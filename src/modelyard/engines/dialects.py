@@ -20,6 +20,7 @@ VLLM_ONLY = frozenset(
     {
         "--api-server-count",
         "--async-scheduling",
+        "--collect-detailed-traces",
         "--compilation-config",
         "--data-parallel-address",
         "--data-parallel-rpc-port",
@@ -102,6 +103,7 @@ _LLAMA_SERVER = Dialect(
         "--kv-events-config",
         "--load-format",
         "--max-lora-rank",
+        "--otlp-traces-endpoint",
         "--pipeline-parallel-size",
         "--quantization",
         "--reasoning-parser",

@@ -173,7 +173,8 @@ class _ProviderCall(InnerExchange):
             return
         self._give_up(status)
         caller, message = self._caller, f"{self._backend.title} {fault}"
-        log.warning("request %s failed: %s", self._request_id.decode(), message)
+        request_id = self._request_id.decode()
+        log.warning("request %s failed: %s", request_id, message, extra={"request_id": request_id})
         error = GatewayError(status, "provider_failed", message, openai=True)
         if not caller.started:
             error.send(caller, self._request_id)

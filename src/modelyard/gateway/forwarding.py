@@ -13,6 +13,7 @@ from modelyard.gateway.replicas import Group, Replica, Replicas
 from modelyard.gateway.routes import Backend
 from modelyard.http.client import SAFE_METHODS, Call, Failure
 from modelyard.http.exchange import Exchange, Headers
+from modelyard.telemetry.ids import log_fields
 
 log = logging.getLogger(__name__)
 
@@ -147,8 +148,13 @@ class Forward(Call):
         replica, backend, now = self._replica, self._backend, monotonic()
         assert replica is not None
         if replica.avoid_until <= now:
+            about = self._log_fields(replica)
             log.warning(
-                "request %s failed at pod %s: %s", self._request_id.decode(), replica.name, failure.reason
+                "request %s failed at pod %s: %s",
+                about["request_id"],
+                replica.name,
+                failure.reason,
+                extra=about,
             )
         replica.avoid(now + visits.AVOID_SECONDS)
         if not failure.sent:
@@ -171,6 +177,10 @@ class Forward(Call):
 
     def _start(self, now: float) -> None:
         self._backend.lobby.enter(self, now)
+
+    def _log_fields(self, replica: Replica) -> dict[str, str]:
+        own = {"request_id": self._request_id.decode(), "service": self._backend.service, "pod": replica.name}
+        return log_fields(self._exchange.headers) | own
 
     def _may_repeat(self) -> bool:
         """Whether it is harmless to send it again, and a replica is left to send it to."""

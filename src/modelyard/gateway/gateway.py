@@ -1,11 +1,8 @@
 """The gateway's three listeners around one table, and their orderly end."""
 
 import asyncio
-import functools
 import socket
 import ssl
-from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from modelyard.access.keys.ring import KeyRing
 from modelyard.access.quotas.ledger import Ledger
@@ -16,54 +13,41 @@ from modelyard.gateway.access.entrance import Entrance
 from modelyard.gateway.access.guard import Guard
 from modelyard.gateway.admin import Admin
 from modelyard.gateway.egress.sending import Egress
-from modelyard.gateway.errors import refusal_body
 from modelyard.gateway.external import ExternalStage
 from modelyard.gateway.forwarding import Traffic
 from modelyard.gateway.graph.runs import Means
 from modelyard.gateway.graph.stage import GraphStage
 from modelyard.gateway.key_api import KeyApi, KeyNews
+from modelyard.gateway.listeners import make_routers, make_server
 from modelyard.gateway.llm.metrics import LlmCollector
-from modelyard.gateway.llm.stage import LlmStage
 from modelyard.gateway.metering.meter import Meter
 from modelyard.gateway.metering.metrics import UsageCollector
 from modelyard.gateway.metering.statements import Statements
 from modelyard.gateway.metrics import GatewayCollector
 from modelyard.gateway.payloads.stage import PayloadStage
 from modelyard.gateway.peers import Peers, Seat
-from modelyard.gateway.router import Router
-from modelyard.gateway.table import Table, View
+from modelyard.gateway.table import Table
+from modelyard.gateway.tracing.steps import traced_means
 from modelyard.http.limits import KIB, MIB, Budget, Limits
 from modelyard.http.server import Server
-
-if TYPE_CHECKING:
-    from modelyard.http.http2 import Stream
+from modelyard.telemetry.observer import Observer
 
 _ADMIN_LIMITS = Limits(body_bytes=KIB, buffered_bytes=8 * MIB, connections=256)
 _ADMIN_DRAIN_SECONDS = 0.2
 _FLUSH_SECONDS = 2.0
 
 
-def _late_grpc(table: Table, view: View, router: Router, limits: Limits) -> Callable[["Stream"], None]:
-    @functools.cache
-    def made() -> Callable[["Stream"], None]:
-        from modelyard.gateway.grpc.router import GrpcRouter
-
-        return GrpcRouter(table, view, router, limits).accept
-
-    return lambda stream: made()(stream)
-
-
 class Gateway:
-    def __init__(self, limits: Limits, ledger: Ledger | None = None) -> None:
+    def __init__(
+        self, limits: Limits, ledger: Ledger | None = None, observer: Observer | None = None
+    ) -> None:
         self.table = table = Table()
         self.keys = KeyRing()
         self.meter = Meter(ledger := ledger or OwnLedger())
         self.peers = Peers(self._on_seat)
         self.key_api = KeyApi()
         traffic = Traffic(table.replicas)
-        self.llm = LlmStage(table, traffic)
-        public = Router(table, table.public, traffic, self.llm)
-        internal = Router(table, table.internal, traffic, self.llm)
+        self.llm, public, internal = make_routers(table, traffic, observer)
         self.tenants = public.tenants = internal.tenants = Tenants()
         self.guard = guard = Guard(self.tenants, self.keys)
         self.entrance = public.entrance = internal.entrance = Entrance(guard, self.tenants, self.meter.admit)
@@ -73,16 +57,14 @@ class Gateway:
         means = Means(
             table.internal, internal.dispatch, internal.handle, egress, traffic, limits.body_bytes, held
         )
+        if observer and observer.spans:
+            means = traced_means(means, observer.spans)
         public.graphs = internal.graphs = GraphStage(table, means)
         self.external = public.external = internal.external = ExternalStage(traffic, egress)
         self._payloads = PayloadStage(table, traffic, egress)
         # With its own limits, the internal listener stays open to transformers when the public is full.
-        self._public = Server(
-            public.handle, limits, _late_grpc(table, table.public, public, limits), refusal_body
-        )
-        self._internal = Server(
-            internal.handle, limits, _late_grpc(table, table.internal, internal, limits), refusal_body
-        )
+        self._public = make_server(table, table.public, public, limits, observer)
+        self._internal = make_server(table, table.internal, internal, limits, observer)
         listeners = {"public": (public, self._public), "internal": (internal, self._internal)}
         self.admin = Admin(
             table,

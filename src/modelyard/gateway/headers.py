@@ -1,14 +1,13 @@
 """Which headers pass through the gateway, and which it adds."""
 
 import re
-import string
 from collections.abc import Iterable
-from random import getrandbits
 
 from modelyard.access.keys.tokens import PREFIX
 from modelyard.fleet.apis import STEERING_HEADERS
 from modelyard.http.exchange import Exchange, Headers
 from modelyard.http.hops import HOP_BY_HOP, copy_headers
+from modelyard.telemetry.ids import kept_or_new
 
 _NOT_COPIED_TO_CALLER = HOP_BY_HOP | {b"x-request-id"}
 CREDENTIALS = frozenset({b"authorization", b"x-api-key", b"api-key"})
@@ -22,8 +21,6 @@ _NOT_COPIED_TO_REPLICA = (
         b"x-maas-user x-maas-username x-maas-group x-maas-groups x-maas-subscription".split()
     )
 )
-_ID_CHARACTERS = (string.ascii_letters + string.digits + "-_.:/+=@").encode()
-_LONGEST_ID = 128
 # One of our keys, a JWT, or a user's token on OpenShift, EKS or GKE.
 _CREDENTIAL = re.compile(rb"(?:\S+ +)?(?:%b|eyJ[\w-]*\.|sha256~|k8s-aws-v1\.|ya29\.)" % PREFIX)
 
@@ -45,8 +42,7 @@ def for_replica(
             callers += value + b", "
         elif name in CREDENTIALS and PREFIX not in value and (takes_tokens or not _CREDENTIAL.match(value)):
             lines += b"%b: %b\r\n" % (name, value)
-    if not request_id or len(request_id) > _LONGEST_ID or request_id.translate(None, _ID_CHARACTERS):
-        request_id = getrandbits(128).to_bytes(16).hex().encode()
+    request_id = kept_or_new(request_id)
     host = exchange.host or b"localhost"
     return (
         b"host: %b\r\n%bx-request-id: %b\r\n"

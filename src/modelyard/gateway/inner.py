@@ -36,6 +36,8 @@ class InnerExchange(Exchange):
     """
 
     __slots__ = ()
+    # A graph's call has the name of its step here.
+    _label = ""
 
     def __init__(self, path: bytes, headers: Headers, body: bytes) -> None:
         self.method = b"POST"
@@ -44,6 +46,10 @@ class InnerExchange(Exchange):
         self.size = len(body)
         self.started = self.closed = False
         self.on_close = self.on_pause = self.on_resume = None
+
+    @property
+    def label(self) -> str:
+        return self._label
 
     @property
     def peer(self) -> bytes:

@@ -8,6 +8,7 @@ from modelyard.access.callers import Caller
 from modelyard.access.keys.calls import HELD_PATH, MOST_BODY_BYTES, KeyCall
 from modelyard.access.keys.ring import KeyRing
 from modelyard.fleet.fetch import Fetch
+from modelyard.gateway.headers import for_caller, for_replica
 from modelyard.http.client import Pool
 from modelyard.http.exchange import Exchange
 
@@ -38,7 +39,7 @@ class KeyApi:
             if status in (0, 401):
                 _refuse(exchange, 503, "the controller, which keeps keys, does not answer; try again")
             else:
-                exchange.respond(status, body, headers=_NO_STORE)
+                exchange.respond(status, body, headers=_NO_STORE + _id_line(exchange))
 
         path = unquote(exchange.path.removeprefix(b"/maas-api").decode("latin-1"))
         call = KeyCall(caller, tenant, exchange.method.decode(), path, bytes(exchange.body))
@@ -76,4 +77,8 @@ class KeyNews:
 
 def _refuse(exchange: Exchange, status: int, message: str) -> None:
     lines = b"retry-after: 1\r\n" if status == 503 else b""
-    exchange.respond(status, msgspec.json.encode({"error": message}), headers=lines)
+    exchange.respond(status, msgspec.json.encode({"error": message}), headers=lines + _id_line(exchange))
+
+
+def _id_line(exchange: Exchange) -> bytes:
+    return for_caller([], for_replica(exchange)[1])

@@ -26,6 +26,7 @@ from modelyard.kube.follower import Follower
 from modelyard.kube.informer import Informer
 from modelyard.resources import keys, report
 from modelyard.resources.kinds import POD, SECRET, SERVING_ROUTE, SERVING_TENANT, Json
+from modelyard.telemetry.observer import Observer
 
 # How long early callers wait in the listen queue for the first table. After that they get 503.
 _FIRST_TABLE_SECONDS = 5.0
@@ -51,9 +52,10 @@ async def run_gateway(
     drain_seconds: float,
     ledger: Ledger,
     token_audiences: Sequence[str] = (),
+    observer: Observer | None = None,
 ) -> None:
     allow_many_connections()
-    gateway = Gateway(Limits(), ledger)
+    gateway = Gateway(Limits(), ledger, observer)
     if sockets.key_api:
         host, _, port = sockets.key_api.rpartition(":")
         gateway.key_api.controller = Pool(host, int(port))

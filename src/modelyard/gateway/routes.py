@@ -34,8 +34,9 @@ class MalformedRouteError(ModelyardError):
 class Backend:
     """One component of a route."""
 
-    # For messages: "the predictor of default/iris".
-    title: str
+    # NAMESPACE/NAME, and the component's own name.
+    service: str
+    component: str
     groups: list[Group]
     timeout_seconds: int | None
     # These four carry over from one generation to the next.
@@ -49,6 +50,15 @@ class Backend:
     engine_usage: Callable[[float], Usage] | None = None
     logger: "Logger | None" = None
     batcher: Batcher | None = None
+
+    @property
+    def title(self) -> str:
+        return _title(self.service, self.component)
+
+
+def _title(service: str, component: str) -> str:
+    """For messages."""
+    return f"the {component} of {service}"
 
 
 class _Metadata(msgspec.Struct):
@@ -100,8 +110,8 @@ class Route:
                 group.concurrency = component.concurrency and seat.part_of(component.concurrency)
 
     def _backend(self, component: Component, previous: Backend | None, activity: Activity) -> Backend:
-        title = f"the {component.name} of {self.namespace}/{self.name}"
-        lobby = previous.lobby if previous else Lobby(title, self.uid, activity)
+        service = f"{self.namespace}/{self.name}"
+        lobby = previous.lobby if previous else Lobby(_title(service, component.name), self.uid, activity)
         known = previous.revisions if previous else {}
         revisions = {t.revision: known.get(t.revision) or RevisionCounters() for t in component.targets}
         groups = [
@@ -122,7 +132,8 @@ class Route:
                 group.on_failure, group.stalls = report, stalls
         models = () if self.openai else self.spec.models or [self.name]
         return Backend(
-            title,
+            service,
+            component.name,
             groups,
             component.timeout_seconds,
             lobby.counters,

@@ -3,9 +3,11 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Hashable
+from time import monotonic
 from typing import Generic, TypeVar
 
 from modelyard.kube.errors import ApiError, KubeError, UnreachableError
+from modelyard.kube.metrics import Work, work_of
 from modelyard.tasks import race
 
 log = logging.getLogger(__name__)
@@ -24,6 +26,14 @@ class WorkQueue(Generic[K]):
         self._timers: dict[K, asyncio.TimerHandle] = {}
         self._delays: dict[K, float] = {}
 
+    @property
+    def depth(self) -> int:
+        return self._ready.qsize()
+
+    @property
+    def active(self) -> int:
+        return len(self._active)
+
     def add(self, key: K) -> None:
         if key not in self._wanted:
             self._wanted.add(key)
@@ -36,22 +46,30 @@ class WorkQueue(Generic[K]):
         It returns None when it is finished, or the seconds after which to come back. If it raises, that
         key alone is tried again, after a growing delay.
         """
-        await race(*(self._work(work) for _ in range(workers)))
+        counted = work_of(getattr(work, "func", work).__module__)
+        counted.running[self] = workers
+        try:
+            await race(*(self._work(work, counted) for _ in range(workers)))
+        finally:
+            counted.running.pop(self, None)
 
-    async def _work(self, work: Callable[[K], Awaitable[float | None]]) -> None:
+    async def _work(self, work: Callable[[K], Awaitable[float | None]], counted: Work) -> None:
         while True:
             key = await self._ready.get()
             self._wanted.discard(key)
             self._active.add(key)
             if timer := self._timers.pop(key, None):
                 timer.cancel()
+            began = monotonic()
             try:
                 again = await work(key)
+                counted.record("success" if again is None else "requeue_after", monotonic() - began)
                 self._delays.pop(key, None)
             except asyncio.CancelledError:
                 self._wanted.add(key)
                 raise
             except Exception as error:
+                counted.record("requeue" if _is_conflict(error) else "error", monotonic() - began)
                 _log_failure(key, error)
                 again = self._delays.get(key, _FIRST_RETRY_SECONDS)
                 self._delays[key] = min(again * 2, _LONGEST_RETRY_SECONDS)
@@ -63,8 +81,12 @@ class WorkQueue(Generic[K]):
                 self._timers[key] = asyncio.get_running_loop().call_later(again, self.add, key)
 
 
+def _is_conflict(error: Exception) -> bool:
+    return isinstance(error, ApiError) and error.code == 409
+
+
 def _log_failure(key: object, error: Exception) -> None:
     # A conflict only means a stale read, and the informers already report an API that is away.
-    if isinstance(error, UnreachableError) or (isinstance(error, ApiError) and error.code == 409):
+    if isinstance(error, UnreachableError) or _is_conflict(error):
         return
     log.warning("will try %s again: %s", key, error, exc_info=not isinstance(error, KubeError))

@@ -21,6 +21,7 @@ from modelyard.plan.model_server import as_our_server, hub_model, report_acceler
 from modelyard.plan.protocols import grpc_annotations, with_batcher
 from modelyard.plan.runtime_pod import MAIN_CONTAINER, runtime_pod
 from modelyard.plan.sources import model_source, stored_source
+from modelyard.plan.tracing import with_telemetry
 from modelyard.plan.trained_models import with_trained_models
 from modelyard.resources.keys import MODEL_MOUNT
 from modelyard.resources.kinds import Json
@@ -181,6 +182,7 @@ def _with_predictor_flags(context: Context, container: Json) -> Json:
 def _in_pod(context: Context, container: Json, models: list[ModelSource]) -> Json:
     port = serving_port(container, _DEFAULT_PORT)
     container = pods.with_probe_ports(pods.with_replica_env(context, container, port, models), port)
+    container = with_telemetry(context, container)
     if context.is_local:
         return container
     return {**container, "resources": _with_default_resources(container.get("resources") or {})}

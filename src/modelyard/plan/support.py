@@ -109,6 +109,8 @@ def llm_table(stage: Table, prefill: Table, *, http_routes: bool, pools: bool) -
         },
         "storageInitializer": honoured("enabled"),
         "prefill": prefill,
+        # `plan.llm.tracing` reports an engine that cannot follow it.
+        "tracing": honoured("exporter", "exporterEndpoint", "sampler", "samplerArg"),
         "router": {
             "gateway": {"refs": routing},
             "route": {"http": {"refs": routing, "spec": routing}, **honoured("group", "weight")},

@@ -116,7 +116,7 @@ class StorageInitializer(Spec):
 
 class Tracing(Spec):
     exporter: str | None = optional("The OpenTelemetry exporter, such as otlp.")
-    exporter_endpoint: str | None = optional("Where spans are sent.")
+    exporter_endpoint: str | None = optional("Where the engines send their spans.")
     sampler: str | None = optional("The OpenTelemetry sampler.")
     sampler_arg: str | None = optional("The sampler's argument, such as a ratio.")
 

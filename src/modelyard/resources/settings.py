@@ -1,9 +1,11 @@
 """A yard's settings: `--settings FILE` on one machine, and the chart's values on Kubernetes."""
 
 import re
-from typing import Annotated
+from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, field
+
+from modelyard.resources.urls import UrlError, parse_url
 
 
 class StorageSettings(Struct, rename="camel", frozen=True, forbid_unknown_fields=True):
@@ -42,6 +44,23 @@ class Integrations(Struct, rename="camel", frozen=True, forbid_unknown_fields=Tr
     storage_config: bool = False
 
 
+class TracingSettings(Struct, rename="camel", frozen=True, forbid_unknown_fields=True):
+    # The URL of an OTLP/HTTP collector. With none, tracing is off.
+    endpoint: str = ""
+    # Of the traces that begin at the gateway. A caller's `traceparent` decides for its own.
+    sample_ratio: Annotated[float, Meta(ge=0, le=1)] = 1.0
+
+    def __post_init__(self) -> None:
+        if not self.endpoint:
+            return
+        try:
+            url = parse_url(self.endpoint)
+        except UrlError as error:
+            raise ValueError(f"the endpoint is no collector's URL: {error}") from error
+        if url.credentials or b"?" in url.target:
+            raise ValueError("the endpoint must have no password or query, since every replica is told it")
+
+
 class Settings(Struct, rename="camel", frozen=True, forbid_unknown_fields=True):
     # Services answer to `Host: NAME-NAMESPACE.<domain>`.
     domain: str = "example.com"
@@ -54,6 +73,10 @@ class Settings(Struct, rename="camel", frozen=True, forbid_unknown_fields=True):
     token_audiences: list[str] = []
     # Regular expressions for the names of the caller's headers that a graph passes to its steps.
     propagate_headers: list[str] = []
+    tracing: TracingSettings = field(default_factory=TracingSettings)
+    log_format: Literal["text", "json"] = "text"
+    # A line for each request, from the gateway and from modelyard's model server.
+    access_log: bool = False
 
     # On Kubernetes only.
     # The Gateways to which a service's HTTPRoute attaches, unless it names its own.

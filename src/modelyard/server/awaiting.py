@@ -36,6 +36,7 @@ class Awaiter:
             try:
                 if explain and model.explainer:
                     call.explain(await model.explainer(request.features, headers, parameters))
+                    self._metrics.observe_explanation(perf_counter() - started)
                 else:
                     outputs = await model.answer(request.features, request.outputs, headers, parameters)
                     call.succeed(outputs, perf_counter() - started)

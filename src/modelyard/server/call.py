@@ -12,6 +12,7 @@ from modelyard.server.errors import RequestError, summary
 from modelyard.server.metrics import Metrics
 from modelyard.server.model import Model
 from modelyard.server.tensors import InferRequest, Tensor, layout, row_count
+from modelyard.telemetry.ids import log_fields
 
 log = logging.getLogger(__name__)
 
@@ -96,7 +97,9 @@ class Call:
         if isinstance(error, RequestError):
             self._status, self._reply = error.status, error_body(str(error))
         else:
-            log.error("the model failed", exc_info=error)
+            log.error(
+                "the model failed", exc_info=error, extra=log_fields(getattr(self.caller, "headers", []))
+            )
             self._status, self._reply = 500, error_body(f"the model failed: {summary(error)}")
 
     def deliver(self, metrics: Metrics) -> None:

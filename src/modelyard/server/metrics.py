@@ -25,12 +25,18 @@ class Metrics:
     def __init__(self, model_name: str) -> None:
         self.model_name = model_name
         self.stages = {name: _Stage() for name in _STAGES}
+        self.explaining: _Stage | None = None
 
     def observe(self, *seconds: float) -> None:
         """Record one request: its time in each stage."""
         for stage, spent in zip(self.stages.values(), seconds, strict=True):
             stage.counts[bisect_left(_BOUNDS, spent)] += 1
             stage.total += spent
+
+    def observe_explanation(self, seconds: float) -> None:
+        stage = self.explaining = self.explaining or _Stage()
+        stage.counts[bisect_left(_BOUNDS, seconds)] += 1
+        stage.total += seconds
 
 
 class MetricsPage(Collector):
@@ -39,14 +45,14 @@ class MetricsPage(Collector):
 
     def collect(self) -> list[HistogramMetricFamily]:
         families = []
-        for name in _STAGES:
+        for name in (*_STAGES, "explain"):
             family = HistogramMetricFamily(
                 f"request_{name}_seconds", f"Time that a request spent in {name}", labels=["model_name"]
             )
             for model in self._models:
-                stage = model.stages[name]
-                buckets = list(zip(map(floatToGoString, _BOUNDS), accumulate(stage.counts), strict=True))
-                family.add_metric([model.model_name], buckets, stage.total)
+                if stage := model.stages.get(name, model.explaining):
+                    buckets = list(zip(map(floatToGoString, _BOUNDS), accumulate(stage.counts), strict=True))
+                    family.add_metric([model.model_name], buckets, stage.total)
             families.append(family)
         return families
 

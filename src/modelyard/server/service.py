@@ -18,6 +18,7 @@ from modelyard.server.model import Model
 from modelyard.server.repository import Repository, Shelf
 from modelyard.server.rest import RestApi
 from modelyard.tasks import terminated
+from modelyard.telemetry.observer import Acceptor, Handler, Observer
 
 if TYPE_CHECKING:
     from modelyard.http.http2 import Stream
@@ -36,9 +37,10 @@ class ServeOptions:
     limits: BatchLimits
     shutdown_delay: float
     grpc: bool
+    observer: Observer | None = None
 
 
-def server_for(repository: Repository, *, with_grpc: bool = True) -> Server:
+def server_for(repository: Repository, *, with_grpc: bool = True, observer: Observer | None = None) -> Server:
     limits = Limits()
 
     @functools.cache
@@ -50,9 +52,11 @@ def server_for(repository: Repository, *, with_grpc: bool = True) -> Server:
 
         return GrpcApi(repository, limits.body_bytes).accept
 
-    return Server(
-        RestApi(repository).handle, limits, (lambda stream: grpc_api()(stream)) if with_grpc else None
-    )
+    handle: Handler = RestApi(repository).handle
+    accept: Acceptor = lambda stream: grpc_api()(stream)  # noqa: E731
+    if observer:
+        handle, accept = observer.handler(handle), observer.acceptor(accept)
+    return Server(handle, limits, accept if with_grpc else None)
 
 
 async def serve(models: Mapping[str, Model], options: ServeOptions, shelf: Shelf | None = None) -> None:
@@ -60,7 +64,7 @@ async def serve(models: Mapping[str, Model], options: ServeOptions, shelf: Shelf
     repository = Repository(options.merge, options.limits, shelf)
     for name, model in models.items():
         repository.add(name, model)
-    server = server_for(repository, with_grpc=options.grpc)
+    server = server_for(repository, with_grpc=options.grpc, observer=options.observer)
     # The libraries' objects live for good; walking them in each full collection would stall requests.
     gc.freeze()
     for name in shelf() if shelf else ():

@@ -19,6 +19,7 @@ import click
 )
 @click.option("--admin-listen", "admin", metavar="HOST:PORT", help="Cluster: for /healthz and /readyz.")
 @click.option("--webhook-listen", "webhook", metavar="HOST:PORT", help="Cluster: for the API server.")
+@click.option("--metrics-listen", "metrics", metavar="ADDR", help="For Prometheus.")
 @click.option("--key-api-listen", "key_api", required=True, metavar="ADDR", help="For the gateways.")
 @click.option("--tls-host", "tls_hosts", multiple=True, help="Cluster: a name to self-issue for.")
 def command(
@@ -33,6 +34,7 @@ def command(
     image_pull_policy: str,
     admin: str | None,
     webhook: str | None,
+    metrics: str | None,
     key_api: str,
     tls_hosts: tuple[str, ...],
 ) -> None:
@@ -41,19 +43,25 @@ def command(
     from modelyard.http.sockets import listen
     from modelyard.kube.client import Client
     from modelyard.resources.documents import load_settings
+    from modelyard.telemetry.logs import start_logging
 
     settings = load_settings(settings_file)
+    start_logging(json_lines=settings.log_format == "json")
 
     async def control_one_machine() -> None:
         from modelyard.control.controller import Controller
         from modelyard.control.environment import local_environment
+        from modelyard.control.metrics import ControllerMetrics
         from modelyard.local.backend import ProcessBackend
 
         async with Client(kubeconfig) as client:
             environment = local_environment(settings, internal_gateway, kv_events)
             controller = Controller(client, ProcessBackend(internal_gateway), environment, gateway_url)
+            counted = ControllerMetrics(controller)
+            if metrics:
+                await counted.server.start(listen(metrics))
             keys = controller.keys.serve(listen(key_api))
-            await tasks.race(controller.watch(), controller.lead(), keys, tasks.terminated())
+            await tasks.race(controller.watch(), counted.leading(controller.lead), keys, tasks.terminated())
 
     async def control_cluster() -> None:
         from modelyard.cluster.process import ControllerProcess
@@ -75,6 +83,7 @@ def command(
             )
             process = ControllerProcess(client, controller, namespace, tls_hosts)
             keys = controller.keys.serve(listen(key_api))
-            await tasks.race(process.run(listen(admin), listen(webhook)), keys)
+            served = listen(admin), listen(webhook), listen(metrics) if metrics else None
+            await tasks.race(process.run(*served), keys)
 
     tasks.run(control_cluster() if backend == "cluster" else control_one_machine())

@@ -25,6 +25,7 @@ _SECONDS = click.FloatRange(min=0)
 @click.option("--usage-file", type=click.Path(path_type=Path), help="SQLite, for counters and usage.")
 @click.option("--valkey", metavar="URL", help="Count there instead, with $MODELYARD_VALKEY_PASSWORD.")
 @click.option("--token-audience", "audiences", multiple=True, help="What Kubernetes tokens must be for.")
+@click.option("--settings", "settings_file", type=click.Path(path_type=Path), help="For traces and logs.")
 def command(
     kubeconfig: Path | None,
     namespace: str,
@@ -43,6 +44,7 @@ def command(
     usage_file: Path | None,
     valkey: str | None,
     audiences: tuple[str, ...],
+    settings_file: Path | None,
 ) -> None:
     """Run the gateway."""
     from modelyard import tasks
@@ -50,7 +52,14 @@ def command(
     from modelyard.gateway.process import Sockets, run_gateway
     from modelyard.gateway.tls import Tls
     from modelyard.http.sockets import listen
+    from modelyard.resources.documents import load_settings
+    from modelyard.telemetry.logs import start_logging
+    from modelyard.telemetry.observer import make_observer
+    from modelyard.telemetry.options import Telemetry
 
+    telemetry = Telemetry.of_settings(load_settings(settings_file))
+    start_logging(json_lines=telemetry.json_logs)
+    observer = make_observer("modelyard-gateway", telemetry)
     sockets = Sockets(
         listen(public),
         listen(internal),
@@ -66,4 +75,8 @@ def command(
         ),
     )
     ledger = make_ledger(usage_file, valkey)
-    tasks.run(run_gateway(kubeconfig, namespace, sockets, shutdown_delay, drain_seconds, ledger, audiences))
+    tasks.run(
+        run_gateway(
+            kubeconfig, namespace, sockets, shutdown_delay, drain_seconds, ledger, audiences, observer
+        )
+    )

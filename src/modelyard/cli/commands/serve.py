@@ -106,10 +106,14 @@ def command(
     from modelyard import tasks
     from modelyard.server.loading import LoadOptions, enter_environment, find_model, load_model
     from modelyard.server.shelf import is_shelf, load_folder, models_in
+    from modelyard.telemetry.logs import start_logging
+    from modelyard.telemetry.observer import replica_observer
+    from modelyard.telemetry.options import Telemetry
 
     if others:
         click.echo(f"Warning: ignoring unsupported arguments: {' '.join(others)}", err=True)
-    tasks.start_logging()
+    telemetry = Telemetry.of_environment()
+    start_logging(json_lines=telemetry.json_logs)
     loading = LoadOptions(
         predict_proba, nthread, bool(accelerate), task, predictor_host, predictor_protocol, model_name
     )
@@ -136,5 +140,7 @@ def command(
         limits=BatchLimits(max_batch_rows, wait_seconds=max_batch_wait and max_batch_wait / 1000),
         shutdown_delay=shutdown_delay,
         grpc=enable_grpc,
+        # After loading, so that a model's own protobuf is the one that is imported.
+        observer=replica_observer(model_name, telemetry),
     )
     tasks.run(serve(models, options, shelf))

@@ -18,6 +18,7 @@ from modelyard.engines.simulator.runner import Runner
 from modelyard.engines.simulator.service import Service
 from modelyard.http.server import Server
 from modelyard.http.sockets import allow_many_connections, listen
+from modelyard.telemetry.observer import observed_engine
 
 _DRAIN_SECONDS = 30
 
@@ -41,7 +42,7 @@ async def running(options: Options) -> AsyncIterator[Simulator]:
         if options.events_endpoint:
             publisher = stack.enter_context(contextlib.closing(Publisher(options, _topic(options))))
         runner = stack.enter_context(contextlib.closing(Runner(options, publisher)))
-        server = Server(partial(handle, Service(options, runner)))
+        server = Server(observed_engine(options.names[0], partial(handle, Service(options, runner))))
         await server.start(sock, tls)
         stack.push_async_callback(server.drain, 0)
         host = f"[{options.host}]" if ":" in options.host else options.host

@@ -17,6 +17,7 @@ from modelyard.engines.transformers.requests import ApiError
 from modelyard.errors import MissingExtraError
 from modelyard.http.server import Server
 from modelyard.http.sockets import listen
+from modelyard.telemetry.observer import observed_engine
 
 if TYPE_CHECKING:
     from modelyard.engines.transformers.encoder import Encoder
@@ -53,7 +54,7 @@ async def _embed(launch: Launch) -> None:
 
 
 async def _serve(launch: Launch, face: Face, *failures: Coroutine[Any, Any, None]) -> None:
-    server = Server(face.handle)
+    server = Server(observed_engine(launch.served_names()[0], face.handle))
     await server.start(listen(f"{launch.host}:{launch.port}"))
     try:
         await tasks.race(tasks.terminated(), *failures, _become_ready(face))

@@ -104,7 +104,7 @@ class LlmForward(Forward):
             and (body := handshake.prefill_body(self._path, self.body))
         ):
             self._prefill = Prefill(self._traffic.replicas, pool.prefill, prefillers, decision.prefill.handle)
-            self._prefill.send(self._target, self._lines, body, self._on_prefill)
+            self._send_to_prefill(self._prefill, self._lines, body)
         else:
             decision.prefill_failed(now)
             self._prefill_outcome = self._prefill_outcome or "unsuitable"
@@ -179,6 +179,9 @@ class LlmForward(Forward):
         if self._replica:
             self._replica.pool.send(self)
 
+    def _send_to_prefill(self, prefill: Prefill, lines: bytes, body: bytes) -> None:
+        prefill.send(self._target, lines, body, self._on_prefill)
+
     def _on_tokens(self, tokens: list[int] | None) -> None:
         self._tokenizing, self._request.tokens = None, tokens
         self._pool.counters.tokenizations["ok" if tokens else "failed"] += 1
@@ -204,8 +207,9 @@ class LlmForward(Forward):
     def _undo_split(self, reason: str) -> None:
         """Fetching the blocks may be all that failed, and an unsplit request fetches none."""
         assert self._replica
-        request_id, pod = self._request_id.decode(), self._replica.name
-        log.warning("request %s is sent again unsplit, as pod %s failed it: %s", request_id, pod, reason)
+        about = self._log_fields(self._replica)
+        message = "request %s is sent again unsplit, as pod %s failed it: %s"
+        log.warning(message, about["request_id"], about["pod"], reason, extra=about)
         self.cancel()
         self._leave_prefiller()
         body, self._unsplit_body, self._prefill_outcome = self._unsplit_body, b"", "abandoned"

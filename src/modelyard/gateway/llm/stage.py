@@ -23,6 +23,7 @@ class LlmStage:
         self._table = table
         self._traffic = traffic
         self._turns = Turns()
+        self._unscheduled, self._scheduled = Forward, LlmForward
         self.monitors = Monitors()
         table.listeners.append(self._on_route)
 
@@ -43,10 +44,10 @@ class LlmStage:
         target = b"%b?%b" % (path, exchange.query) if exchange.query else path
         pool = self.pools[route.uid]
         if named is None or path not in SCHEDULED_PATHS or backend is not pool.backend:
-            return Forward(self._traffic, exchange, backend, True, request_id, target, lines, body)
+            return self._unscheduled(self._traffic, exchange, backend, True, request_id, target, lines, body)
         model = named.bare_name(route)
         request = read_request(model, named.fields, exchange.headers, model in pool.adapters)
-        return LlmForward(
+        return self._scheduled(
             self._traffic, self._turns, exchange, pool, request, request_id, path, target, lines, body
         )
 

@@ -60,6 +60,10 @@ class MeteredExchange(Exchange):
         return self._caller.peer
 
     @property
+    def origin(self) -> Exchange:
+        return self._caller.origin
+
+    @property
     def scheme(self) -> bytes:
         return self._caller.scheme
 

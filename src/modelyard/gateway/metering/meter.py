@@ -118,7 +118,7 @@ def _later(
         except GatewayError as error:
             error.send(exchange, request_id)
         except Exception:
-            log.exception("request %s failed", request_id.decode())
+            log.exception("request %s failed", request_id.decode(), extra={"request_id": request_id.decode()})
             exchange.abort()
 
     return answer

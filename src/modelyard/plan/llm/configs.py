@@ -6,6 +6,7 @@ import msgspec
 
 from modelyard.plan import go_templates
 from modelyard.plan.context import Context, PlanningError
+from modelyard.plan.llm.tracing import with_tracing
 from modelyard.plan.stored import validated
 from modelyard.resources.conversion import LORA_CRITICALITIES, MODEL_CRITICALITY, convert
 from modelyard.resources.defaults import with_defaults
@@ -58,7 +59,7 @@ def rendered(context: Context, spec: Json) -> tuple[Json, Json]:
         return {**fields, **go_templates.render(context, templated, values, path)}
 
     prefill = {"prefill": stage(spec["prefill"], "spec.prefill")} if "prefill" in spec else {}
-    return {**stage(spec, "spec"), "model": model, **prefill}, values
+    return with_tracing(context, {**stage(spec, "spec"), "model": model, **prefill}), values
 
 
 def _presets_for(spec: Json) -> list[str]:
