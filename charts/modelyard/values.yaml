@@ -120,6 +120,22 @@ ingress:
   # As in an Ingress's spec.
   tls: []
 
+# The web console: docs/console.md.
+console:
+  enabled: true
+  # The names that your own Ingress serves it at. Through a port-forward it needs none.
+  hosts: []
+  replicas: 1
+  resources:
+    requests: {cpu: 10m, memory: 96Mi}
+    limits: {memory: 512Mi}
+  podAnnotations: {}
+  podLabels: {}
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+  priorityClassName: ""
+
 monitoring:
   # A PrometheusRule with alerts. It needs the Prometheus Operator.
   alerts: false

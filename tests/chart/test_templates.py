@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 import modelyard
-from modelyard.cli.commands import controller, gateway
+from modelyard.cli.commands import console, controller, gateway
 from modelyard.cluster.crds import CLUSTER_KINDS
 from modelyard.resources.documents import load_settings
 from modelyard.resources.kinds import KSERVE_KINDS, MAAS_KINDS
@@ -27,7 +27,7 @@ def pod_of(objects, part):
 def flags_of(objects, part):
     """The container's arguments, as its command understands them."""
     name, *args = pod_of(objects, part)["spec"]["containers"][0]["args"]
-    command = {"controller": controller, "gateway": gateway}[name].command
+    command = {"console": console, "controller": controller, "gateway": gateway}[name].command
     return command.make_context(name, args).params
 
 
@@ -40,7 +40,7 @@ def test_every_pod_is_restricted_and_pins_no_user(objects):
     pods = [
         each["spec"]["template"]["spec"] for each in objects.values() if "template" in each.get("spec", {})
     ]
-    assert len(pods) == 2
+    assert len(pods) == 3
     for pod in pods:
         assert pod["securityContext"] == {"runAsNonRoot": True, "seccompProfile": {"type": "RuntimeDefault"}}
         assert not {"hostNetwork", "hostPID", "hostIPC", "initContainers"} & set(pod)
@@ -172,6 +172,7 @@ def test_values_reach_a_pod_but_cannot_relabel_it():
         ({"settings": {"privateByDefalt": True}}, "privateByDefalt"),
         ({"settings": {"parentGateways": [{"name": "edge"}]}}, "namespace"),
         ({"settings": {"claims": {}}}, "claims"),
+        ({"console": {"hosts": ["https://console.example.com"]}}, "hosts"),
     ],
 )
 def test_a_wrong_value_is_refused(values, named):
@@ -189,3 +190,22 @@ def test_valkeys_password_comes_from_a_secret_and_never_from_its_url(objects):
     (container,) = pod_of(shared, "gateway")["spec"]["containers"]
     assert {"name": "MODELYARD_VALKEY_PASSWORD", "valueFrom": source} in container["env"]
     assert template({"gateway": {"valkey": {"url": "redis://:hunter2@valkey"}}}, check=False).returncode
+
+
+def test_the_console_calls_the_public_listener_and_may_only_get_routes():
+    objects = rendered({"console": {"hosts": ["console.example.com"]}}, "serving")
+
+    flags = flags_of(objects, "console")
+    assert flags["hosts"] == ("console.example.com",)
+    assert flags["gateway_url"] == "http://modelyard.serving.svc.cluster.local"
+    gateways = objects["Service", flags["gateway_admin"].partition(".")[0]]["spec"]
+    assert gateways["clusterIP"] == "None"
+    assert gateways["selector"].items() <= pod_of(objects, "gateway")["metadata"]["labels"].items()
+    (container,) = pod_of(objects, "console")["spec"]["containers"]
+    assert container["readinessProbe"]["httpGet"]["port"] == container["ports"][0]["name"]
+    (rule,) = objects["ClusterRole", "modelyard-console"]["rules"]
+    assert (rule["resources"], rule["verbs"]) == (["servingroutes"], ["get"])
+
+
+def test_the_console_can_be_left_out():
+    assert "console" not in json.dumps(list(rendered({"console": {"enabled": False}}).values()))

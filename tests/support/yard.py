@@ -97,7 +97,7 @@ class LocalYard(Yard):
         self.__dict__.pop("_api", None)
         addresses = until(self._addresses, 60)
         self.url, self.internal_url = addresses["url"], addresses["internalUrl"]
-        self.metrics_url = addresses["metricsUrl"]
+        self.metrics_url, self.console_url = addresses["metricsUrl"], addresses["consoleUrl"]
 
     def _addresses(self):
         if self.process.poll() is not None:

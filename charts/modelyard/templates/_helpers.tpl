@@ -93,7 +93,8 @@ imagePullSecrets:
 {{- end }}
 
 {{- define "modelyard.container" -}}
-{{- $root := first . -}}
+{{- $root := first . }}
+{{- $probed := ternary "http" "admin" (eq (last .) "console") -}}
 name: {{ last . }}
 image: {{ include "modelyard.image" $root | quote }}
 imagePullPolicy: {{ $root.Values.image.pullPolicy }}
@@ -105,16 +106,16 @@ securityContext:
 resources:
   {{- toYaml (get $root.Values (last .)).resources | nindent 2 }}
 startupProbe:
-  httpGet: {path: /healthz, port: admin}
+  httpGet: {path: /healthz, port: {{ $probed }}}
   periodSeconds: 1
   timeoutSeconds: 5
   failureThreshold: 120
 readinessProbe:
-  httpGet: {path: /readyz, port: admin}
+  httpGet: {path: /readyz, port: {{ $probed }}}
   periodSeconds: 2
   timeoutSeconds: 5
 livenessProbe:
-  httpGet: {path: /healthz, port: admin}
+  httpGet: {path: /healthz, port: {{ $probed }}}
   timeoutSeconds: 5
   failureThreshold: 6
 {{- end }}

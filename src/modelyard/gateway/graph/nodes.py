@@ -153,7 +153,17 @@ _KINDS: dict[str, Callable[[list[_Step], bool], Runnable]] = {
 }
 
 
-def compile_graph(graph: Graph, namespace: str) -> Runnable:
+class _Noted:
+    def __init__(self, label: str, target: Runnable) -> None:
+        self._label, self._target = label, target
+
+    def run(self, scope: Scope, body: bytes, then: Then | None) -> None:
+        scope.run.taken[self._label] = None
+        self._target.run(scope, body, then)
+
+
+def compile_graph(graph: Graph, namespace: str, *, noting: bool = False) -> Runnable:
+    """A graph that is `noting` records each step that it takes. Others spend nothing on that."""
     made: dict[str, Runnable] = {}
 
     def node(name: str) -> Runnable:
@@ -163,7 +173,7 @@ def compile_graph(graph: Graph, namespace: str) -> Runnable:
                 key = spec.name or str(index)
                 label = f"{name}/{key}"
                 target = node(spec.node) if spec.node else Callee(spec, namespace, label)
-                steps.append(_Step(spec, key, label, target))
+                steps.append(_Step(spec, key, label, _Noted(label, target) if noting else target))
             made[name] = _KINDS[graph.nodes[name].kind](steps, name == ROOT_NODE)
         return made[name]
 

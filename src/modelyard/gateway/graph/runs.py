@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from time import monotonic
 from typing import Protocol
@@ -28,7 +28,9 @@ _KEPT = re.compile(
     rb"\n((?:content-type|content-encoding|inference-header-content-length|retry-after"
     rb"|www-authenticate|x-ext-auth-reason|x-should-retry|x-ratelimit-[a-z-]+):[^\r]*)"
 )
+# Together they fit the 4 KiB that proxies commonly allow for a reply's headers.
 _LONGEST_TRACE = 3000
+_LONGEST_PATH = 700
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,6 +69,9 @@ class Scope:
 
 
 class Run:
+    # The labels of the steps that were begun, in order. Set only along with `trace`.
+    taken: dict[str, None]
+
     __slots__ = (
         "_backend",
         "_began",
@@ -80,6 +85,7 @@ class Run:
         "request_id",
         "status",
         "step_seconds",
+        "taken",
         "trace",
     )
 
@@ -146,10 +152,14 @@ class Run:
         lines = b"\r\n".join([*_KEPT.findall(b"\n" + lines), b"x-request-id: %b\r\n" % self.request_id])
         if self.trace is None:
             return lines
-        calls = self.trace
-        while len(text := json.dumps(calls, separators=(",", ":"))) > _LONGEST_TRACE:
-            calls = calls[1:]
-        return b"%bx-modelyard-trace: %b\r\n" % (lines, text.encode())
+        calls, steps = _latest(self.trace, _LONGEST_TRACE), _latest(list(self.taken), _LONGEST_PATH)
+        return b"%bx-modelyard-trace: %b\r\nx-modelyard-path: %b\r\n" % (lines, calls, steps)
+
+
+def _latest(items: Sequence[object], most_bytes: int) -> bytes:
+    while len(text := json.dumps(items, separators=(",", ":"))) > most_bytes:
+        items = items[1:]
+    return text.encode()
 
 
 def error_body(cause: str) -> bytes:

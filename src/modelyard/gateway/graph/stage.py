@@ -2,6 +2,7 @@
 
 import logging
 import re
+from functools import cache, partial
 
 from modelyard.errors import ModelyardError
 from modelyard.gateway.graph.nodes import compile_graph
@@ -24,6 +25,7 @@ _NEVER_PROPAGATED = frozenset({b"host", b"x-request-id", VIA, b"accept-encoding"
 class _Compiled:
     def __init__(self, route: Route, graph: Graph) -> None:
         self.root = compile_graph(graph, route.namespace)
+        self.noting_root = cache(partial(compile_graph, graph, route.namespace, noting=True))
         self.patterns = [re.compile(each.encode(), re.IGNORECASE) for each in graph.headers]
         self.step_seconds = graph.step_timeout_seconds
         # At least two, so that every loop ends.
@@ -60,13 +62,14 @@ class GraphStage:
         sent += (b"x-request-id", request_id), (VIA, via_value(route.namespace, spread))
         run = Run(self._means, exchange, route.backends[route.spec.entry], request_id, path, sent)
         run.step_seconds = graph.step_seconds
+        root = graph.root
         if _EXPLAIN in lines and exchange.header(_EXPLAIN) == b"true":
-            run.trace = []
+            run.trace, run.taken, root = [], {}, graph.noting_root()
         scope = run.begin()
         if spread > MOST_SPREAD:
             run.fail(508, "graphs call each other in a loop, or are nested too deeply")
         else:
-            graph.root.run(scope, exchange.body, None)
+            root.run(scope, exchange.body, None)
 
     def _on_route(self, uid: str) -> None:
         route = self._table.routes.get(uid)

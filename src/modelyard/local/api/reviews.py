@@ -1,4 +1,4 @@
-"""The calls that store nothing: TokenRequest, TokenReview and SubjectAccessReview."""
+"""The calls that store nothing: TokenRequest, TokenReview, SelfSubjectReview and SubjectAccessReview."""
 
 import hmac
 import time
@@ -25,6 +25,7 @@ from modelyard.resources.kinds import ACCESS_REVIEW, SERVICE_ACCOUNT, TOKEN_REQU
 S = TypeVar("S", bound=msgspec.Struct)
 
 _ADMINISTRATOR = {"username": "modelyard-admin", "groups": [rbac.ADMINISTRATORS, "system:authenticated"]}
+_SELF_REVIEW = Kind("SelfSubjectReview", TOKEN_REVIEW.group, "v1", "selfsubjectreviews", False)
 _LIFETIMES = range(600, 2**32 + 1)
 
 
@@ -58,6 +59,7 @@ class Reviews:
         return [
             Route(SERVICE_ACCOUNT.path("{namespace}") + "/{name}/token", self._issue, methods=["POST"]),
             Route(TOKEN_REVIEW.path(), self._review_token, methods=["POST"]),
+            Route(_SELF_REVIEW.path(), _review_self, methods=["POST"]),
             Route(ACCESS_REVIEW.path(), self._review_access, methods=["POST"]),
         ]
 
@@ -111,6 +113,11 @@ class Reviews:
         cause = rbac.allowed_by(self._ledger, spec.user, spec.groups or (), access)
         status = {"allowed": True, "reason": f"RBAC: allowed by {cause}"} if cause else {"allowed": False}
         return _answer(ACCESS_REVIEW, sent, status)
+
+
+async def _review_self(request: Request) -> Response:
+    user = _ADMINISTRATOR if request.user == credentials.USER else {"username": f"modelyard-{request.user}"}
+    return _answer(_SELF_REVIEW, {}, {"userInfo": user})
 
 
 async def _read(request: Request, spec_type: type[S]) -> tuple[S, Json]:

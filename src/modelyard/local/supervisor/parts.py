@@ -50,6 +50,7 @@ class Sockets:
     grpc: socket.socket | None
     kv_events: socket.socket
     key_api: socket.socket
+    console: socket.socket
     # With which the public ones serve TLS.
     certificate: tuple[Path, Path] | None = None
 
@@ -69,7 +70,7 @@ def bind(addresses: Addresses, state: StateFolder) -> Iterator[Sockets]:
                 raise ModelyardError(f"{error} ({flag})") from error
 
         def take_again(name: str, port: int = 0) -> socket.socket:
-            """The port is in replicas' arguments, so a new one would roll them all."""
+            """A new port would roll all replicas, which have it in their arguments, or break bookmarks."""
             try:
                 listener = take(f"--{name}-port", port or state.last_port(name))
             except ModelyardError:
@@ -88,7 +89,8 @@ def bind(addresses: Addresses, state: StateFolder) -> Iterator[Sockets]:
             # The public port serves gRPC too, so a yard can do without this one.
             with contextlib.suppress(ModelyardError):
                 grpc = take("--grpc-port", _USUAL_GRPC_PORT, addresses.host)
-        yield Sockets(public, api, internal, admin, grpc, take_again("kv-events"), take("the key API", 0))
+        kv_events, console = take_again("kv-events"), take_again("console", addresses.console_port)
+        yield Sockets(public, api, internal, admin, grpc, kv_events, take("the key API", 0), console)
 
 
 def port_of(listener: socket.socket) -> int:
@@ -161,7 +163,12 @@ def make_parts(
 ) -> tuple[Part, Part, Part]:
     """The store, the controller and the gateway."""
     settings_flag = ["--settings", str(state.settings)]
-    store = ["--state", str(state.root), "--listen-fd", str(sockets.api.fileno()), *settings_flag]
+    store = [
+        *("--state", str(state.root)),
+        *("--listen-fd", str(sockets.api.fileno())),
+        *("--console", str(sockets.console.fileno()), sockets.url, address_of(sockets.admin)),
+        *settings_flag,
+    ]
     controller = [
         *("--kubeconfig", str(state.part_kubeconfig("controller"))),
         *("--backend", "local"),
@@ -188,7 +195,7 @@ def make_parts(
         gateway += ["--grpc-listen", f"fd:{sockets.grpc.fileno()}"]
         served.append(sockets.grpc)
     return (
-        Part("store", store, launcher, state, [sockets.api]),
+        Part("store", store, launcher, state, [sockets.api, sockets.console]),
         Part("controller", controller, launcher, state, [sockets.key_api]),
         Part("gateway", gateway, launcher, state, served, port_of(sockets.admin)),
     )

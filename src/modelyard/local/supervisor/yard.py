@@ -158,6 +158,7 @@ class _Yard:
             "grpcAddress": address_of(self._sockets.grpc or self._sockets.public),
             "apiUrl": f"https://{address_of(self._sockets.api)}",
             "metricsUrl": f"http://{address_of(self._sockets.admin)}/metrics",
+            "consoleUrl": f"http://{address_of(self._sockets.console)}",
             "internalUrl": f"http://{address_of(self._sockets.internal)}",
         }
 
@@ -166,6 +167,7 @@ class _Yard:
         return (
             f"modelyard {__version__} is up; Ctrl-C stops it.\n\n"
             f"  Gateway  {urls['url']}\n"
+            f"  Console  {urls['consoleUrl']}  (sign in with `modelyard console`)\n"
             f"  gRPC     {urls['grpcAddress']}\n"
             f"  API      {urls['apiUrl']}\n"
             f"  Metrics  {urls['metricsUrl']}\n"
