@@ -10,9 +10,14 @@ from modelyard.cluster import certificates
 from modelyard.cluster.adoption import keep_selector, prepare_adoption
 from modelyard.cluster.autoscalers import autoscalers
 from modelyard.cluster.grants import Grants
-from modelyard.cluster.integrations import catalog
+from modelyard.cluster.integrations import catalog, external_routing, kuadrant
+from modelyard.cluster.integrations.contracts import Scene
 from modelyard.cluster.integrations.frame import Frame
+from modelyard.cluster.integrations.gateways import Route
+from modelyard.cluster.integrations.routing_status import outside
+from modelyard.cluster.integrations.sharing import Name
 from modelyard.cluster.kinds import (
+    AUTH_POLICY,
     AUTOSCALER,
     DEPLOYMENT,
     LEADER_WORKER_SET,
@@ -26,8 +31,10 @@ from modelyard.cluster.objects import address, deployments, entrances
 from modelyard.control.backend import Backend, Wanted
 from modelyard.control.children import Children
 from modelyard.control.dependencies import Dependencies, Key
+from modelyard.control.health import Outside
 from modelyard.kube.client import Client
 from modelyard.kube.informer import Informer, key_of
+from modelyard.plan.http_routes import route_name
 from modelyard.plan.types import Environment, Lookup, Plan
 from modelyard.resources import keys
 from modelyard.resources.kinds import (
@@ -98,6 +105,27 @@ class ClusterBackend(Backend):
             keda=SCALED_OBJECT not in absent,
         )
 
+    async def restrict(self, service: Json, plan: Plan, objects: Lookup) -> None:
+        if (scene := self._scene(service, plan, objects)) is None:
+            return
+        for live in self._children.of(service, HTTP_ROUTE):
+            if external_routing.must_detach(live, scene):
+                detached = await self._client.merge(HTTP_ROUTE, *key_of(live), {"spec": {"parentRefs": None}})
+                self._children.informers[HTTP_ROUTE].note_write(detached)
+
+    def outside(self, service: Json, plan: Plan, objects: Lookup) -> Outside | None:
+        return outside(scene) if (scene := self._scene(service, plan, objects)) else None
+
+    def _scene(self, service: Json, plan: Plan, objects: Lookup) -> Scene | None:
+        """As external routing sees it, if the service could be routed so."""
+        if (
+            service["kind"] != LLM_SERVICE.name
+            or not self._environment.settings.integrations.external_routing
+        ):
+            return None
+        view = self._frame.views(key_of(service), objects)(external_routing.INTEGRATION)
+        return Scene(key_of(service)[0], self._environment, view, service, plan)
+
     async def prepare(self, service: Json, plan: Plan, objects: Lookup) -> float | None:
         key = key_of(service)
         shared = catalog.shared(service, plan, self._environment, self._frame.views(key, objects))
@@ -118,10 +146,13 @@ class ClusterBackend(Backend):
         component = route.components[0]
         namespace, name = key_of(service)
         secret_name = certificates_name(name)
+        picker = plan.external and plan.external.picker_service
+        suffixes = ("", ".svc", f".svc.{self._environment.cluster_domain}")
+        pickers = [f"{picker.name}.{namespace}{suffix}" for suffix in suffixes] if picker else []
         held = certificates.current_certificates(
             self._children.informers[SECRET].get(namespace, secret_name),
             f"modelyard {namespace}/{name}",
-            [*component.internal_hosts, "localhost"],
+            [*component.internal_hosts, *pickers, "localhost"],
         )
         annotations = {workload.name: held.pod_annotations(workload) for workload in plan.workloads}
         workloads = deployments(service, plan, self._environment, objects, annotations)
@@ -154,13 +185,24 @@ class ClusterBackend(Backend):
     async def settle(self, key: Key, objects: Lookup, *, in_use: bool) -> float | None:
         namespace, name = key
         await self._grants.settle(namespace)
-        all_ours = True
+        all_ours, needed = True, set[Name]()
         if not in_use:
             views = self._frame.views(key, objects)
             standing = () if name else catalog.standing(namespace, self._environment, views)
             all_ours = await self._frame.use(key, list(standing))
-        await self._frame.release(key, self._frame.surplus(key))
-        return None if all_ours else _RECHECK_SECONDS
+            needed = self._last_guards(key)
+        await self._frame.release(key, self._frame.surplus(key) - needed)
+        return None if all_ours and not needed else _RECHECK_SECONDS
+
+    def _last_guards(self, key: Key) -> set[Name]:
+        """A deleted service's route leads to its pods until the garbage collector comes."""
+        namespace, name = key[0], route_name(LLM_SERVICE.name, key[1])
+        live = self._children.informers[HTTP_ROUTE].get(namespace, name)
+        if not (live and external_routing.is_marked(live)):
+            return set()
+        gateways = Route(namespace, name, live["spec"]).parents
+        targets = [(namespace, name), *((each.namespace, each.name) for each in gateways)]
+        return {(AUTH_POLICY, where, kuadrant.policy_name(target)) for where, target in targets}
 
     def _refused_routes(self, service: Json, plan: Plan) -> Iterator[str]:
         for name in plan.http_routes:

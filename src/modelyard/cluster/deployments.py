@@ -4,6 +4,7 @@ from modelyard.cluster.models import with_models
 from modelyard.plan.builtin_runtimes import SERVE
 from modelyard.plan.containers import flag_value
 from modelyard.plan.hardening import hardened, with_scratch_folder
+from modelyard.plan.llm.external.pods import PICKER
 from modelyard.plan.pods import DRAIN_DELAY_SECONDS
 from modelyard.plan.types import Environment, Lookup
 from modelyard.resources import keys
@@ -24,7 +25,14 @@ def deployment(
     metadata = strategic_merge(
         own, {"labels": labels, "annotations": {keys.PORT: str(workload.port), **annotations}}
     )
-    pod = _finished(with_models(workload, namespace, environment.image, objects), workload.port, environment)
+    pod = with_models(workload, namespace, environment.image, objects)
+    # A proxy keeps its connections to a picker until the picker tells it to leave.
+    if workload.role != PICKER:
+        pod = {
+            **pod,
+            "containers": [_draining(each, workload.port, environment) for each in pod["containers"]],
+        }
+    pod = _finished(pod, workload.port, environment)
     return {
         "metadata": {"name": workload.name, "labels": own["labels"]},
         "spec": {
@@ -48,7 +56,7 @@ def _finished(pod: Json, port: int, environment: Environment) -> Json:
     first, *others = pod["containers"]
     probe = {"tcpSocket": {"port": port}, "periodSeconds": 1, "failureThreshold": 5}
     first = {"ports": [{"containerPort": port}], "readinessProbe": probe, **first}
-    pod = {**pod, "containers": [_draining(each, port, environment) for each in (first, *others)]}
+    pod = {**pod, "containers": [first, *others]}
     for group in ("initContainers", "containers"):
         for index, container in enumerate(pod.get(group, ())):
             container = {"terminationMessagePolicy": "FallbackToLogsOnError", **container}

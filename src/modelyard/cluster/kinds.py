@@ -16,5 +16,8 @@ OLDER_OBJECTIVE = Kind(
 
 AUTOSCALER = Kind("HorizontalPodAutoscaler", "autoscaling", "v2", "horizontalpodautoscalers")
 SCALED_OBJECT = Kind("ScaledObject", "keda.sh", "v1alpha1", "scaledobjects")
+AUTH_POLICY = Kind("AuthPolicy", "kuadrant.io", "v1", "authpolicies")
+DESTINATION_RULE = Kind("DestinationRule", "networking.istio.io", "v1", "destinationrules")
+ENVOY_FILTER = Kind("EnvoyFilter", "networking.istio.io", "v1alpha3", "envoyfilters")
 # Only read and deleted, and only under the setting adoptKserve.
 INGRESS = Kind("Ingress", "networking.k8s.io", "v1", "ingresses")

@@ -15,22 +15,38 @@ _SCRAPED_AT = ("prometheus.io/port", "prometheus.kserve.io/port")
 def network_policies(service: Json, plan: Plan, environment: Environment) -> Iterator[Child]:
     if not (plan.route and plan.route.access and plan.workloads):
         return
+    gateways = in_namespace(environment.namespace, {keys.PART: "gateway"})
+    rules: list[Json] = [{"from": [gateways, _own_pods(service)]}]
+    picker = plan.external and plan.external.picker
+    workloads = [*plan.workloads, *([picker] if picker else ())]
+    serving = {port for workload in workloads for port in _serving_ports(workload)}
+    if scraped := {port for workload in workloads for port in _metrics_ports(workload)} - serving:
+        rules.append({"ports": [{"protocol": "TCP", "port": port} for port in sorted(scraped)]})
+    integrations = environment.settings.integrations
+    if integrations.monitoring and integrations.prometheus_namespaces:
+        # Most servers have their metrics on the port that serves the model.
+        rules.append({"from": [in_namespace(each) for each in integrations.prometheus_namespaces]})
+    yield ingress_policy(service, f"{service['metadata']['name']}-modelyard", rules)
+
+
+def ingress_policy(service: Json, name: str, rules: list[Json]) -> Child:
+    spec = {**_own_pods(service), "policyTypes": ["Ingress"], "ingress": rules}
+    return NETWORK_POLICY, {"metadata": {"name": name}, "spec": spec}
+
+
+def in_namespace(namespace: str, labels: Json | None = None) -> Json:
+    """Its pods, or those of them with these labels."""
+    pods = {"podSelector": {"matchLabels": labels}} if labels else {}
+    return {"namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": namespace}}, **pods}
+
+
+def _own_pods(service: Json) -> Json:
+    """Every pod of the service has these labels, whatever its role or revision, and a group's workers too."""
     name = service["metadata"]["name"]
-    # Every pod of the service has these, whatever its role or revision, and a group's workers too.
     labels = {"serving.kserve.io/inferenceservice": name}
     if service["kind"] == LLM_SERVICE.name:
         labels = {"app.kubernetes.io/name": name, "app.kubernetes.io/part-of": "llminferenceservice"}
-    own = {"podSelector": {"matchLabels": labels}}
-    gateways = {
-        "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": environment.namespace}},
-        "podSelector": {"matchLabels": {keys.PART: "gateway"}},
-    }
-    rules: list[Json] = [{"from": [gateways, own]}]
-    serving = {port for workload in plan.workloads for port in _serving_ports(workload)}
-    if scraped := {port for workload in plan.workloads for port in _metrics_ports(workload)} - serving:
-        rules.append({"ports": [{"protocol": "TCP", "port": port} for port in sorted(scraped)]})
-    spec = {**own, "policyTypes": ["Ingress"], "ingress": rules}
-    yield NETWORK_POLICY, {"metadata": {"name": f"{name}-modelyard"}, "spec": spec}
+    return {"podSelector": {"matchLabels": labels}}
 
 
 def _serving_ports(workload: WorkloadSpec) -> Iterator[int]:

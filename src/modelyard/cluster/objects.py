@@ -32,6 +32,9 @@ def deployments(
 
 
 def entrances(service: Json, plan: Plan, environment: Environment) -> Iterator[Child]:
+    """What leads callers to our gateway."""
+    if plan.external:
+        return
     for name, spec in plan.http_routes.items():
         yield HTTP_ROUTE, {"metadata": {"name": name}, "spec": spec}
     # An alias needs no endpoints, so a gateway's restart rewrites nothing here.

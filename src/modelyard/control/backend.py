@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from modelyard.control.children import Adopter, Children
 from modelyard.control.dependencies import Dependencies, Key
+from modelyard.control.health import Outside
 from modelyard.kube.informer import Informer
 from modelyard.plan.types import Environment, Lookup, Plan
 from modelyard.resources.kinds import INFERENCE_OBJECTIVE, Json, Kind
@@ -67,6 +68,14 @@ class Backend(ABC):
 
     def pod_usage(self, pod: Json) -> PodUsage | None:
         """None while the pod runs nothing, and on a cluster, where an HPA does the measuring."""
+        return None
+
+    async def restrict(self, service: Json, plan: Plan, objects: Lookup) -> None:
+        """Shut the ways to a closed or private service that do not pass our gateway. The plan may be void."""
+        return
+
+    def outside(self, service: Json, plan: Plan, objects: Lookup) -> Outside | None:
+        """None unless the cluster's own Gateways route the service."""
         return None
 
     async def prepare(self, service: Json, plan: Plan, objects: Lookup) -> float | None:

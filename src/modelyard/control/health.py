@@ -4,8 +4,8 @@ A gateway's word is needed for a service to become ready, but not to stay so. Ot
 starts, and every restart of the controller, would turn all services unready for a moment.
 """
 
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from modelyard.control import reasons
 from modelyard.control.diagnosis import diagnose, refusal
@@ -40,6 +40,34 @@ class Health:
         return _worst([*self.components.values(), self.routing])
 
 
+@dataclass(frozen=True)
+class Outside:
+    """How the way to a service stands, where it leads through the cluster's own Gateways."""
+
+    # By condition, in the order in which they explain.
+    checks: Mapping[str, Problem | None]
+    # The first is the service's URL. There is none while no Gateway sends to it.
+    urls: Sequence[str]
+    internal: str
+    # The picker's running the present spec.
+    rollout: Problem | None = None
+
+    @property
+    def obstacle(self) -> Problem | None:
+        return next(filter(None, self.checks.values()), None)
+
+    def with_picker(self, planned: WorkloadSpec | None, stored: Json, pods: Collection[Json]) -> "Outside":
+        """Of several replicas only the leader is ready, so one is enough."""
+        current, why = _current(planned, pods) if planned else pods, None
+        if not any(map(is_serving, current)):
+            cause = refusal(stored) or diagnose(current)
+            said = "it is starting" if cause.reason == reasons.LOADING else cause.message
+            reason = reasons.UNHEALTHY if cause.reason == reasons.LOAD_FAILED else cause.reason
+            why = Problem(reason, f"the picker is not ready: {said}")
+        checks = {**self.checks, "SchedulerWorkloadReady": None if any(map(is_serving, pods)) else why}
+        return replace(self, checks=checks, rollout=why)
+
+
 def judge(
     service: Json,
     plan: Plan,
@@ -47,6 +75,7 @@ def judge(
     stored: Mapping[str, Json],
     pods: Mapping[str, Collection[Json]],
     gateways: Gateways,
+    outside: Outside | None = None,
 ) -> Health:
     """`stored` holds the objects that stand for workloads, by name.
 
@@ -54,7 +83,7 @@ def judge(
     """
     if plan.stopped:
         return Health({"": _STOPPED}, _STOPPED, _STOPPED)
-    routing = _routing(service, route, pods, gateways)
+    routing = outside.obstacle if outside else _routing(service, route, pods, gateways)
     if plan.problem:
         needed = [group for group in pods.values() if not any(_is_sidelined(pod, route) for pod in group)]
         still_serving = route and needed and all(any(map(is_serving, group)) for group in needed)
@@ -75,8 +104,9 @@ def judge(
     if plan.waiting:
         components[""] = plan.waiting
     workloads = {w.name: explained(w, _rollout(w, pods[w.name])) for w in plan.workloads}
-    rollout = _worst(list(workloads.values())) or routing
-    if rollout is None and route and not _was_up_to_date(service) and not _settled(route, pods, gateways):
+    rollout = _worst([*workloads.values(), outside.rollout if outside else None]) or routing
+    is_new = not outside and not _was_up_to_date(service)
+    if rollout is None and route and is_new and not _settled(route, pods, gateways):
         rollout = _UNCONFIRMED
     return Health(components, routing, rollout, workloads)
 

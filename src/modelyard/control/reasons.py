@@ -34,6 +34,12 @@ VOLUME_UNAVAILABLE = "VolumeUnavailable"
 POD_REFUSED = "PodRefused"
 STALLS = frozenset({UNSCHEDULABLE, VOLUME_UNAVAILABLE, POD_REFUSED})
 
+# External routing: what others' controllers refuse, and a closed model that no AuthPolicy guards.
+GATEWAYS_NOT_READY = "GatewaysNotReady"
+ROUTES_NOT_READY = "HTTPRoutesNotReady"
+POOL_NOT_READY = "InferencePoolNotReady"
+UNGUARDED = "AuthPolicyNotReady"
+
 NAME_CONFLICT = "NameConflict"
 UPDATE_FAILED = "UpdateFailed"
 

@@ -15,14 +15,14 @@ from modelyard.control.backend import Backend
 from modelyard.control.caches import Caches
 from modelyard.control.children import NotOursError, owner_of
 from modelyard.control.dependencies import Key
-from modelyard.control.health import judge
+from modelyard.control.health import Outside, judge
 from modelyard.control.rollouts.progress import Progress
 from modelyard.control.rollouts.step import RolloutStep
 from modelyard.control.scaling.conditions import scaling_conditions
 from modelyard.control.scaling.standing import Standing, seconds_to_late_wake, with_failed_wakes
 from modelyard.control.scaling.stored import is_asleep
 from modelyard.control.scaling.writing import write_workloads
-from modelyard.control.status import Addresses, conditions_of, status_of
+from modelyard.control.status import Addresses, conditions_of, routing_conditions, status_of
 from modelyard.kube.client import Client
 from modelyard.kube.errors import ApiError
 from modelyard.kube.events import Recorder
@@ -30,6 +30,7 @@ from modelyard.kube.informer import key_of
 from modelyard.plan.planner import plan as make_plan
 from modelyard.plan.types import Environment, Plan, Problem
 from modelyard.resources.kinds import INFERENCE_SERVICE, SERVED_KINDS, SERVING_ROUTE, Json
+from modelyard.resources.names import picker_name
 from modelyard.resources.pods import is_serving
 from modelyard.resources.route import RESERVED_PREFIXES, RouteSpec
 
@@ -150,6 +151,7 @@ class Reconciler:
         for route in self._caches.children.of(service, SERVING_ROUTE):
             if route["spec"] | limits != route["spec"]:
                 await self._publish(service, route["spec"] | limits)
+        await self._backend.restrict(service, plan, self._caches.lookup(key_of(service)))
 
     def _warn(self, service: Json, warnings: Sequence[str]) -> None:
         before = self._warned.pop(key_of(service), ())
@@ -179,16 +181,23 @@ class Reconciler:
             route = None
         running = self._caches.children.of(service, *self._backend.workload_kinds)
         workloads = {child["metadata"]["name"]: child for child in running}
+        outside = (
+            None if plan.stopped else self._outside(service, plan, workloads.pop(picker_name(key[1]), {}))
+        )
         names = [workload.name for workload in plan.workloads] or list(workloads)
         pods = {name: self._caches.pods(key, name) for name in names}
         standing = Standing(service, workloads, pods)
         plan = standing.counted(plan)
-        health = standing.excused(plan, judge(service, plan, route, workloads, pods, self._caches.gateways))
+        health = judge(service, plan, route, workloads, pods, self._caches.gateways, outside)
+        health = standing.excused(plan, health)
+        if outside:
+            health = dataclasses.replace(health, routing=outside.obstacle)
         autoscalers = self._caches.children.of(service, *self._backend.autoscaler_kinds)
-        addresses = self._addresses(service, plan, route) if route else None
+        addresses = self._addresses(service, plan, route, outside) if route else None
         accelerated = await self._acceleration.conditions(key, plan, pods)
         health = progress.amend(health)
         more = [*accelerated, *scaling_conditions(plan, autoscalers), *progress.conditions(service, health)]
+        more += routing_conditions(outside)
         status = standing.with_sleep_shown(status_of(service, plan, health, addresses, more))
         progress.add_to(status, service, health)
         if service["kind"] == INFERENCE_SERVICE.name:
@@ -205,7 +214,17 @@ class Reconciler:
         self._announce(stored, conditions_of(service), conditions_of(stored))
         self._caches.resources[kind].note_write(stored)
 
-    def _addresses(self, service: Json, plan: Plan, route: Json) -> Addresses:
+    def _outside(self, service: Json, plan: Plan, stored_picker: Json) -> Outside | None:
+        key = key_of(service)
+        outside = self._backend.outside(service, plan, self._caches.lookup(key))
+        planned = plan.external.picker if plan.external else None
+        if outside and (planned or (stored_picker and plan.problem)):
+            return outside.with_picker(planned, stored_picker, self._caches.pods(key, picker_name(key[1])))
+        return outside
+
+    def _addresses(self, service: Json, plan: Plan, route: Json, outside: Outside | None) -> Addresses:
+        if outside:
+            return Addresses(next(iter(outside.urls), ""), outside.internal, published=outside.urls[1:])
         namespace, name = key_of(service)
         internal = self._backend.internal_url(service, None)
         components = {w.role: self._backend.internal_url(service, w) for w in plan.workloads}

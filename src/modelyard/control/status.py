@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from modelyard.control import reasons
-from modelyard.control.health import Health
+from modelyard.control.health import Health, Outside
 from modelyard.plan.llm.stages import PREFILL
 from modelyard.plan.types import Plan, Problem
 from modelyard.resources.kinds import INFERENCE_SERVICE, LLM_SERVICE, SERVING_RUNTIME, Json
@@ -27,6 +27,7 @@ _FAILURE_INFO_REASONS = {
 
 @dataclass(frozen=True)
 class Addresses:
+    # Empty while none is known.
     url: str
     internal: str
     components: Mapping[str, str] = field(default_factory=dict)
@@ -42,7 +43,7 @@ def status_of(
     checks = {"Ready": health.obstacle, "UpToDate": health.rollout}
     if orders := orders_of(service):
         status["annotations"] = orders
-    if addresses:
+    if addresses and addresses.url:
         status["url"] = addresses.url
     if service["kind"] == INFERENCE_SERVICE.name:
         checks |= {f"{(role or 'predictor').title()}Ready": why for role, why in health.components.items()}
@@ -60,6 +61,7 @@ def status_of(
             status["addresses"] = [
                 {"url": url}
                 for url in dict.fromkeys((addresses.url, *addresses.published, addresses.internal))
+                if url
             ]
     conditions = [_condition(name, why is None, why) for name, why in checks.items()]
     if service["kind"] != LLM_SERVICE.name:
@@ -69,6 +71,11 @@ def status_of(
         conditions.append(_condition("UnsupportedFields", True, ignored) | {"severity": "Warning"})
     status["conditions"] = dated([*conditions, *more], conditions_of(service))
     return status
+
+
+def routing_conditions(outside: Outside | None) -> list[Json]:
+    """The parts of RouterReady."""
+    return [_condition(name, why is None, why) for name, why in (outside.checks if outside else {}).items()]
 
 
 def conditions_of(service: Json) -> dict[str, Json]:

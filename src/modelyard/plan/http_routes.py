@@ -19,6 +19,7 @@ from modelyard.resources.names import child_name, llm_service_name
 from modelyard.resources.route import RouteSpec
 
 PATH = "spec.router.route.http"
+MODEL_HEADER = "X-Gateway-Model-Name"
 # The gateway enforces a component's own timeout, and a stream may last for long.
 NO_TIMEOUT = {"request": "0s"}
 
@@ -102,11 +103,7 @@ def public_prefixes(context: Context, model: str) -> list[str]:
 
 
 def model_header(context: Context, model: str) -> Json:
-    return {
-        "headers": [
-            {"name": "X-Gateway-Model-Name", "value": f"publishers/{context.namespace}/models/{model}"}
-        ]
-    }
+    return {"headers": [{"name": MODEL_HEADER, "value": f"publishers/{context.namespace}/models/{model}"}]}
 
 
 def rewriting(prefix: str, replacement: str) -> Json:

@@ -96,23 +96,32 @@ class Rollouts:
 
 
 @dataclass(frozen=True)
+class PickerService:
+    # Both are as the pool gives them.
+    name: str
+    port: int
+    # The pod's, by name, with that for the Gateways first.
+    targets: Mapping[str, int]
+    secure: bool
+
+
+@dataclass(frozen=True)
 class External:
     """How the cluster's own Gateways reach an LLM's pods."""
 
     # Of the pods that answer callers. A pool has those that only prefill too.
-    selector: Mapping[str, str]
+    selector: Json
     port: int
     secure: bool
     has_sidecar: bool
     # The names of HTTPRoutes. They are the user's, unless there is a `route_spec`.
     routes: Sequence[str] = ()
     route_spec: Json | None = None
-    # Whether the routes' paths name the service, so that a Gateway's policy can tell whom to let in.
-    usual_paths: bool = True
     # The InferencePool's name, if there is a scheduler. It is the user's, unless there is a `pool_spec`.
     pool: str = ""
     pool_spec: Json | None = None
     picker: WorkloadSpec | None = None
+    picker_service: PickerService | None = None
 
 
 @dataclass(frozen=True)

@@ -31,6 +31,14 @@ def picker_service_name(name: str) -> str:
     return child_name(name, "-epp-service")
 
 
+def picker_name(name: str) -> str:
+    return child_name(name, "-kserve-router-scheduler")
+
+
+def picker_account_name(name: str) -> str:
+    return child_name(name, "-epp-sa")
+
+
 def pool_name(name: str) -> str:
     return child_name(name, "-inference-pool")
 

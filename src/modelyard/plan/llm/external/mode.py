@@ -5,6 +5,8 @@ from modelyard.resources import keys
 from modelyard.resources.kinds import Json
 
 EXTERNAL = "external"
+# On a pool's pods, since KServe's own label changes its value after a canary, and on what leads to them.
+MARK = {keys.ROUTING: EXTERNAL}
 NEEDS_OUR_GATEWAY = "needs modelyard's gateway, and this service is routed externally"
 
 _ANNOTATION = f"metadata.annotations[{keys.ROUTING}]"
@@ -44,7 +46,15 @@ def without_gateway_features(context: Context, spec: Json) -> Json:
 def _fixed(context: Context, stage: Json, path: str) -> Json:
     """Our autoscaler goes by the gateways' reports. KEDA does not."""
     scaling = stage.get("scaling")
-    if not scaling or scaling.get("keda"):
+    if not scaling:
         return stage
+    if keda := scaling.get("keda"):
+        if keda.get("idleReplicaCount") != 0:
+            return stage
+        context.report(
+            f"{path}.scaling.keda.idleReplicaCount", f"holding callers for a wake {NEEDS_OUR_GATEWAY}"
+        )
+        awake = {key: value for key, value in keda.items() if key != "idleReplicaCount"}
+        return {**stage, "scaling": {**scaling, "keda": awake}}
     context.report(f"{path}.scaling", f"{NEEDS_OUR_GATEWAY}, so it keeps minReplicas; use scaling.keda")
     return {**stage, "scaling": {"minReplicas": scaling.get("minReplicas")}}

@@ -3,11 +3,11 @@
 from modelyard.plan.context import Context
 from modelyard.plan.go_templates import render
 from modelyard.plan.http_routes import NO_TIMEOUT, PATH, model_header, parents_of, public_prefixes, rewriting
+from modelyard.plan.llm import probes
 from modelyard.resources.kinds import INFERENCE_POOL, Json
 from modelyard.resources.names import llm_service_name
 
 _SCHEDULED = ("/v1/completions", "/v1/chat/completions", "/v1/responses", "/v1/messages")
-_SERVICE_PORT = 8000
 
 
 def route_spec(context: Context, router: Json, values: Json, model: str, pool: str) -> Json | None:
@@ -16,7 +16,7 @@ def route_spec(context: Context, router: Json, values: Json, model: str, pool: s
     if not (parents := parents_of(context, router, spec)):
         context.report(PATH, "has no effect without spec.router.gateway.refs or the setting parentGateways")
         return None
-    service = {"name": llm_service_name(context.name), "port": _SERVICE_PORT}
+    service = {"name": llm_service_name(context.name), "port": probes.PORT}
     picked = {"group": INFERENCE_POOL.group, "kind": INFERENCE_POOL.name, "name": pool} if pool else service
     rules = [_with_backends(rule, picked) for rule in spec.get("rules", ())]
     return {**spec, "parentRefs": parents, "rules": rules or _rules(context, model, picked, service)}
@@ -39,9 +39,13 @@ def _with_backends(rule: Json, picked: Json) -> Json:
     if any(each["type"] == "RequestRedirect" for each in rule.get("filters", ())):
         return rule
     backends = [
-        {**picked, **each, "group": INFERENCE_POOL.group, "name": each.get("name") or picked["name"]}
-        if each.get("kind") == INFERENCE_POOL.name
-        else each
+        _as_pool(each, picked) if each.get("kind") == INFERENCE_POOL.name else each
         for each in rule.get("backendRefs", ())
     ]
     return {**rule, "backendRefs": backends or [picked]}
+
+
+def _as_pool(backend: Json, picked: Json) -> Json:
+    if backend.get("name"):
+        return {**backend, "group": INFERENCE_POOL.group}
+    return {key: value for key, value in backend.items() if key not in ("group", "kind")} | picked

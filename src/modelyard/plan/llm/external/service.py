@@ -8,19 +8,15 @@ from modelyard.plan import go_templates
 from modelyard.plan.context import Context
 from modelyard.plan.http_routes import route_name
 from modelyard.plan.llm.external import pods
-from modelyard.plan.llm.external.mode import EXTERNAL
+from modelyard.plan.llm.external.mode import MARK
 from modelyard.plan.llm.external.routes import route_spec
 from modelyard.plan.llm.stages import PREFILL
 from modelyard.plan.types import External, Plan
-from modelyard.resources import keys
 from modelyard.resources.kinds import LLM_SERVICE, Json
 from modelyard.resources.merge import strategic_merge
 from modelyard.resources.names import picker_service_name, pool_name
 from modelyard.resources.route import RouteSpec
 from modelyard.resources.workload import WorkloadSpec
-
-# KServe's own label changes its value after a canary, so it cannot select a pool.
-_MEMBER = {keys.ROUTING: EXTERNAL}
 
 
 def routed_externally(context: Context, plan: Plan, route: RouteSpec, spec: Json, values: Json) -> Plan:
@@ -35,7 +31,7 @@ def routed_externally(context: Context, plan: Plan, route: RouteSpec, spec: Json
         workloads[0] = pods.with_sidecar(context, main, front, spec)
 
     members = {key: main.selector[key] for key in ("app.kubernetes.io/name", "app.kubernetes.io/part-of")}
-    members |= _MEMBER
+    members |= MARK
     external = External(
         selector=members | {"app.kubernetes.io/component": main.selector["app.kubernetes.io/component"]},
         port=front.port,
@@ -48,27 +44,23 @@ def routed_externally(context: Context, plan: Plan, route: RouteSpec, spec: Json
             context.report(f"spec.router.scheduler.{field}", "has no effect: your pool has its own picker")
     elif scheduler is not None:
         config = route.llm.scheduler if route.llm else None
+        pool = _pool_spec(context, scheduler, values, members, front.port)
+        picker, way = pods.picker(
+            context, scheduler, values, config, pool["endpointPickerRef"], tls=external.secure
+        )
         external = replace(
-            external,
-            pool=pool_name(context.name),
-            pool_spec=_pool_spec(context, scheduler, values, members, front.port),
-            picker=pods.picker(context, scheduler, values, config, tls=external.secure),
+            external, pool=pool_name(context.name), pool_spec=pool, picker=picker, picker_service=way
         )
     if not route.private:
         external = _with_routes(context, external, router, values, route.models[0])
-    # Our gateway still serves graphs' steps. It has no name for the service, and no index of its caches.
-    inner = structs.replace(
-        route,
-        private=True,
-        hosts=[],
-        components=[structs.replace(each, internal_hosts=[]) for each in route.components],
-        llm=route.llm and structs.replace(route.llm, scheduler=None),
-    )
+    # Our gateway still serves graphs' steps, with its own checks and its own rule for choosing a pod.
+    llm = route.llm and structs.replace(route.llm, scheduler=None)
+    inner = structs.replace(route, private=True, hosts=[], llm=llm)
     return replace(plan, workloads=workloads, route=inner, external=external, private=route.private)
 
 
 def _as_member(workload: WorkloadSpec) -> WorkloadSpec:
-    template = strategic_merge(workload.template, {"metadata": {"labels": _MEMBER}})
+    template = strategic_merge(workload.template, {"metadata": {"labels": MARK}})
     return structs.replace(workload, template=template)
 
 
@@ -82,9 +74,10 @@ def _pool_spec(context: Context, scheduler: Json, values: Json, members: Json, p
     }
     said = {key: value for key, value in given.get("endpointPickerRef", {}).items() if value}
     return {
-        "selector": {"matchLabels": members},
         "targetPorts": [{"number": port}],
-        **{key: value for key, value in given.items() if value},
+        **given,
+        # An empty one would select every pod of the namespace.
+        "selector": {"matchLabels": given.get("selector", {}).get("matchLabels") or members},
         "endpointPickerRef": picker | said,
     }
 
@@ -92,9 +85,8 @@ def _pool_spec(context: Context, scheduler: Json, values: Json, members: Json, p
 def _with_routes(context: Context, external: External, router: Json, values: Json, model: str) -> External:
     http = router.get("route", {}).get("http", {})
     if references := http.get("refs"):
-        return replace(external, routes=[each.get("name", "") for each in references], usual_paths=False)
+        return replace(external, routes=[each.get("name", "") for each in references])
     if spec := route_spec(context, router, values, model, external.pool):
-        usual = not http.get("spec", {}).get("rules")
         name = route_name(LLM_SERVICE.name, context.name)
-        return replace(external, routes=[name], route_spec=spec, usual_paths=usual)
+        return replace(external, routes=[name], route_spec=spec)
     return external
