@@ -4,7 +4,9 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 from modelyard.cluster.integrations.contracts import Integration, Scene, Watch
+from modelyard.cluster.integrations.sharing import MANAGED, is_shared
 from modelyard.control.backend import Child
+from modelyard.control.ownership import EDITED
 from modelyard.resources import keys
 from modelyard.resources.kinds import CONFIG_MAP, Json
 from modelyard.storage.credentials import CA_FILE
@@ -16,6 +18,12 @@ _SOURCES = {
 
 
 def _merged(scene: Scene) -> Iterator[Child]:
+    live = scene.objects.get(CONFIG_MAP, scene.namespace, keys.MERGED_BUNDLE)
+    if live and live.get(EDITED) and is_shared(live):
+        # A user wrote over ours. With this mark it is never written again, nor deleted.
+        metadata = {"name": keys.MERGED_BUNDLE, "annotations": {MANAGED: "false"}}
+        yield CONFIG_MAP, {"metadata": metadata, "data": live.get("data") or {}}
+        return
     parts: list[str] = []
     for name, files in _SOURCES.items():
         data = (scene.objects.get(CONFIG_MAP, scene.namespace, name) or {}).get("data") or {}

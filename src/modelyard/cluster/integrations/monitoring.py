@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 
 from modelyard.cluster.integrations.contracts import Integration, Place, Scene, Watch
+from modelyard.cluster.integrations.gateways import GATEWAYS, USERS_ROUTES, admits, routes_of
 from modelyard.cluster.integrations.scraping import endpoints, pod_label, replacing
 from modelyard.cluster.kinds import SERVICE
 from modelyard.control.backend import Child
 from modelyard.resources import keys
-from modelyard.resources.kinds import GATEWAY, HTTP_ROUTE, LLM_SERVICE, Json, Kind
+from modelyard.resources.kinds import LLM_SERVICE, NAMESPACE, Json, Kind
 from modelyard.resources.names import certificates_name
 
 POD_MONITOR = Kind("PodMonitor", "monitoring.coreos.com", "v1", "podmonitors")
@@ -50,7 +51,7 @@ def _of_service(scene: Scene) -> Iterator[Child]:
     if _opts_out(scene.service):
         return
     is_llm, external = scene.service["kind"] == LLM_SERVICE.name, scene.plan.external
-    workloads = [*scene.plan.workloads, *filter(None, [external and external.picker])]
+    workloads = [*scene.plan.workloads, *([external.picker] if external and external.picker else ())]
     # Every certificate of a service has this name, however the service is routed.
     tls = {
         "ca": {"secret": {"name": certificates_name(scene.name), "key": "ca.crt"}},
@@ -72,26 +73,21 @@ def _of_service(scene: Scene) -> Iterator[Child]:
 
 
 def _of_gateways(scene: Scene) -> Iterator[Child]:
-    for namespace, name in dict.fromkeys(_parents(scene)):
-        gateway = scene.objects.get(GATEWAY, namespace, name)
-        if gateway is None or _opts_out(gateway):
+    for parent in (parent for route in routes_of(scene) for parent in route.parents):
+        gateway, name = parent.find(scene.objects), parent.name
+        # Merely naming a Gateway gives nobody a say in its namespace.
+        if (
+            gateway is None
+            or _opts_out(gateway)
+            or not admits(gateway, parent, scene.namespace, scene.objects)
+        ):
             continue
         kept = {"action": "keep", "sourceLabels": ["__name__"], "regex": _ISTIO_METRICS}
         endpoint = {"port": "http-envoy-prom", "path": "/stats/prometheus", "metricRelabelings": [kept]}
         selector = {"matchLabels": {"gateway.networking.k8s.io/gateway-name": name}}
         monitor = _monitor(f"{name}-metrics", selector, [endpoint])
-        monitor["metadata"]["namespace"] = namespace
+        monitor["metadata"]["namespace"] = parent.namespace
         yield POD_MONITOR, monitor
-
-
-def _parents(scene: Scene) -> Iterator[tuple[str, str]]:
-    if (external := scene.plan.external) is None:
-        return
-    theirs = (scene.objects.get(HTTP_ROUTE, scene.namespace, name) or {} for name in external.routes)
-    for spec in [external.route_spec] if external.route_spec else (each.get("spec") or {} for each in theirs):
-        for parent in spec.get("parentRefs", ()):
-            if parent.get("kind", GATEWAY.name) == GATEWAY.name:
-                yield parent.get("namespace") or scene.namespace, parent.get("name", "")
 
 
 def _opts_out(obj: Json) -> bool:
@@ -106,7 +102,12 @@ def _monitor(name: str, selector: Json, scraped: list[Json]) -> Json:
 INTEGRATION = Integration(
     is_on=lambda settings: settings.integrations.monitoring,
     needs=(POD_MONITOR,),
-    watches=(Watch(SERVICE, fields=f"metadata.name={keys.PUBLIC_SERVICE}"), Watch(GATEWAY)),
+    watches=(
+        Watch(SERVICE, fields=f"metadata.name={keys.PUBLIC_SERVICE}"),
+        GATEWAYS,
+        USERS_ROUTES,
+        Watch(NAMESPACE),
+    ),
     owned=_of_service,
     owned_kinds=(POD_MONITOR,),
     shared=_of_gateways,

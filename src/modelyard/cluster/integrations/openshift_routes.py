@@ -34,6 +34,9 @@ def _route(scene: Scene) -> Iterator[Child]:
     host = route.hosts[0]
     if len(host.partition(".")[0]) > MAX_NAME_LENGTH or _is_anothers(scene, host, route.since):
         return
+    # The gateway routes a host that it does not know by path, to any public service. `render` has no uids.
+    if "uid" in metadata and not scene.objects.get(SERVING_ROUTE, scene.namespace, scene.name):
+        return
     secure = _reencryption(scene) if route.access else None
     service, port = (_TLS_SERVICE, "https") if secure else (keys.PUBLIC_SERVICE, "http")
     spec = {

@@ -7,12 +7,13 @@ from collections.abc import Iterator
 from modelyard.cluster.integrations.contracts import Integration, Place, Watch
 from modelyard.cluster.integrations.sharing import MANAGED, is_shared
 from modelyard.control.backend import Child
+from modelyard.control.children import digest
 from modelyard.resources import keys
 from modelyard.resources.kinds import CONFIG_MAP, SECRET, Json
 from modelyard.storage import connections
 from modelyard.storage.credentials import CA_FILE, STORAGE_CONFIG
 
-# An annotation that lists the entries that were built here. Any others are a user's.
+# An annotation that has a hash of each entry that was built here. Any other entry is a user's.
 BUILT = "modelyard.dev/built-entries"
 
 _LABELS = {MANAGED: "true", "opendatahub.io/dashboard": "true"}
@@ -34,7 +35,8 @@ def _storage_config(place: Place) -> Iterator[Child]:
         if (name := secret["metadata"]["name"]) not in added and (entry := _entry(secret, has_bundle))
     }
     if built or added:
-        metadata = {"name": STORAGE_CONFIG, "annotations": {BUILT: " ".join(sorted(built))}}
+        hashes = sorted(digest({key: value}) for key, value in built.items())
+        metadata = {"name": STORAGE_CONFIG, "annotations": {BUILT: " ".join(hashes)}}
         yield SECRET, {"metadata": metadata, "data": built | added}
 
 
@@ -51,11 +53,13 @@ def _entry(secret: Json, has_bundle: bool) -> Json | None:
 
 
 def _added_by_users(live: Json | None) -> Json:
-    """`kubectl apply` of a storage-config of one's own adds its entries to ours."""
+    """`kubectl apply` of a storage-config of one's own merges it into ours."""
     if live is None or not is_shared(live):
         return {}
     built = live["metadata"]["annotations"].get(BUILT, "").split()
-    return {key: value for key, value in (live.get("data") or {}).items() if key not in built}
+    return {
+        key: value for key, value in (live.get("data") or {}).items() if digest({key: value}) not in built
+    }
 
 
 def _only_presence(bundle: Json) -> Json:
