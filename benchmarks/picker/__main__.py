@@ -38,7 +38,7 @@ def table(title: str, results: costs.Results) -> str:
 def report(parts: Sequence[str], rounds: int, seconds: int) -> Iterator[str]:
     if "chunk" in parts:
         click.echo("chunk", err=True)
-        yield table(f"A chunk, of {costs.PACED_STREAMS} streams", costs.per_chunk(rounds, seconds))
+        yield table(f"A chunk, of {costs.PACED_STREAMS} streams", costs.per_chunk(rounds, 2 * seconds))
     if "request" in parts:
         click.echo("request", err=True)
         with tempfile.TemporaryDirectory() as scratch:

@@ -54,7 +54,7 @@ def contenders(engines: Sequence[int]) -> Iterator[dict[str, Contender]]:
 
 @contextlib.contextmanager
 def _picker(port: int, engines: Sequence[int], scratch: Path) -> Iterator[Tree]:
-    """The real command with the default scheduler, on an API that lists one pod with a port for each engine."""
+    """The real command with the default scheduler, on an API that lists a pod with all the ports."""
     health, metrics = free_ports(2)
 
     def knows_the_engines() -> bool:

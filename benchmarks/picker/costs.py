@@ -11,7 +11,7 @@ from time import monotonic
 from benchmarks.harness.comparison import alternate
 from benchmarks.harness.load import measure
 from benchmarks.harness.processes import BenchmarkError, free_ports
-from benchmarks.llm_gateway.costs import CONNECTIONS, PACED_STREAMS, REPLICAS, prompts
+from benchmarks.llm_gateway.costs import CONNECTIONS, REPLICAS, prompts
 from benchmarks.llm_gateway.engines import instant_engines
 from benchmarks.llm_gateway.proxies import MODEL, PATH
 from benchmarks.llm_gateway.streams import Stream, on_load_core
@@ -21,6 +21,8 @@ from modelyard.http.exchange import Exchange
 from modelyard.http.server import Server
 from modelyard.http.sockets import listen
 
+# Few enough that Envoy and the picker fit on one core, so that a delay is not that of a queue.
+PACED_STREAMS = 100
 _EVENT_SECONDS, _SHIFTS = 0.02, 20
 # As long as one of vLLM's chat events.
 _EVENT = b'data: {"sent":%17.6f,"rest":"' + b"x" * 200 + b'"}\n\n'

@@ -39,15 +39,11 @@ def picker_cluster(addresses: Sequence[Address], tls: Json | None = None) -> Jso
     """`tls` holds the fields of an UpstreamTlsContext's common part."""
     kind = "upstreams.http.v3.HttpProtocolOptions"
     http2 = _typed(kind, explicit_http_config={"http2_protocol_options": {}})
-    cluster = _cluster("picker", addresses)
-    cluster["typed_extension_protocol_options"] = {f"envoy.extensions.{kind}": http2}
-    if tls is not None:
-        context = "transport_sockets.tls.v3.UpstreamTlsContext"
-        cluster["transport_socket"] = extension("tls", context, common_tls_context=tls)
-    return cluster
+    options = {f"envoy.extensions.{kind}": http2}
+    return _cluster("picker", addresses, tls) | {"typed_extension_protocol_options": options}
 
 
-def pool_cluster(addresses: Sequence[Address]) -> Json:
+def pool_cluster(addresses: Sequence[Address], tls: Json | None = None) -> Json:
     """It goes where the picker says, and in turns where the picker says nothing."""
     turns = extension("round_robin", "load_balancing_policies.round_robin.v3.RoundRobin")
     picked = extension(
@@ -58,7 +54,7 @@ def pool_cluster(addresses: Sequence[Address]) -> Json:
         fallback_policy={"policies": [{"typed_extension_config": turns}]},
     )
     policy = {"policies": [{"typed_extension_config": picked}]}
-    return _cluster("pool", addresses) | {"load_balancing_policy": policy}
+    return _cluster("pool", addresses, tls) | {"load_balancing_policy": policy}
 
 
 def listener(port: int, filters: Sequence[Json], route: Json | None = None) -> Json:
@@ -95,9 +91,8 @@ def _address(address: Address) -> Json:
     return {"socket_address": {"address": address[0], "port_value": address[1]}}
 
 
-def _cluster(name: str, addresses: Sequence[Address]) -> Json:
-    endpoints = [{"endpoint": {"address": _address(each)}} for each in addresses]
-    return {
-        "name": name,
-        "load_assignment": {"cluster_name": name, "endpoints": [{"lb_endpoints": endpoints}]},
-    }
+def _cluster(name: str, addresses: Sequence[Address], tls: Json | None) -> Json:
+    endpoints = [{"lb_endpoints": [{"endpoint": {"address": _address(each)}} for each in addresses]}]
+    cluster = {"name": name, "load_assignment": {"cluster_name": name, "endpoints": endpoints}}
+    context = extension("tls", "transport_sockets.tls.v3.UpstreamTlsContext", common_tls_context=tls)
+    return cluster if tls is None else cluster | {"transport_socket": context}

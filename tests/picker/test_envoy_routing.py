@@ -51,7 +51,7 @@ def yard(shared_rig):
     pool, mirrors = rig.pool({A: {}, B: {}}), rig.pool({MIRROR: {}})
     picker, mirrors_picker = rig.picker(pool), rig.picker(mirrors)
     hints = envoy.extension("lua", "filters.http.lua.v3.Lua", default_source_code={"inline_string": SUBSETS})
-    client, buffered, unwatched = rig.envoy(
+    client, buffered, chunkwise = rig.envoy(
         [A, B],
         envoy.picker_cluster([("127.0.0.1", picker.port)], tls={}),
         [hints, envoy.picker_filter()],
@@ -203,7 +203,7 @@ def test_a_bad_body_is_refused_with_its_cause(yard, body, headers, status, cause
 
 def test_other_body_modes(yard):
     assert "must be FULL_DUPLEX_STREAMED" in complete(yard.buffered).json()["error"]["message"]
-    assert complete(yard.unwatched).json()["choices"][0]["text"] == expected_text("Hello", 4)
+    assert complete(yard.chunkwise).json()["choices"][0]["text"] == expected_text("Hello", 4)
 
 
 def test_a_rewrite_splits_by_weight_and_the_caller_sees_its_own_name(rig, yard):

@@ -9,16 +9,16 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from time import monotonic
-from typing import Any, Protocol, cast
+from typing import Protocol, cast
 
 from h2 import events
 from h2.config import H2Configuration
-from h2.connection import H2Connection
 from h2.errors import ErrorCodes
 from h2.exceptions import ProtocolError, StreamClosedError
 from h2.settings import SettingCodes
 
 from modelyard.http.exchange import Headers
+from modelyard.http.http2_state import State
 from modelyard.http.limits import KIB, MIB, Budget
 
 log = logging.getLogger(__name__)
@@ -31,8 +31,6 @@ _SETTINGS: dict[SettingCodes | int, int] = {
 }
 # The budget bounds what a connection holds, so its own window only has to stay open.
 _CONNECTION_WINDOW = 1024 * MIB
-# What Envoy opens on a new connection before it has the settings.
-_EARLY_STREAMS = 1024
 
 
 class Listener(Protocol):
@@ -111,7 +109,7 @@ class Stream:
             part = unsent.popleft()
             if len(part) > room:
                 unsent.appendleft(part[room:])
-            h2.send_data(self.id, part[:room])
+            h2.send_part(self.id, part[:room])
             self.last_sent = monotonic()
             link.write() if unsent else link.write_soon()
         if self.closed or self._ended:
@@ -153,19 +151,6 @@ class Stream:
             self.close() if self.peer_ended else self.reset(ErrorCodes.NO_ERROR)
 
 
-class _Graceful(H2Connection):
-    @property
-    def open_inbound_streams(self) -> int:
-        """Past its limit h2 ends the connection, although a peer that has yet to read the limit may exceed it."""
-        return max(0, super().open_inbound_streams - _EARLY_STREAMS)
-
-    def _receive_goaway_frame(self, frame: Any) -> tuple[list[Any], list[events.Event]]:
-        """h2 would refuse all later frames, although the streams that were accepted are meant to finish."""
-        event = events.ConnectionTerminated()
-        event.last_stream_id = frame.last_stream_id
-        return [], [event]
-
-
 class Link(asyncio.Protocol):
     """One connection, at either end."""
 
@@ -177,7 +162,7 @@ class Link(asyncio.Protocol):
         self.reusable = True
         self.paused = self._write_due = False
         self.idle_since = monotonic()
-        self.h2 = _Graceful(H2Configuration(is_client, validate_outbound_headers=False))
+        self.h2 = State(H2Configuration(is_client, validate_outbound_headers=False))
         self._loop = asyncio.get_running_loop()
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:

@@ -25,6 +25,7 @@ _NO_ENDPOINTS = [(b"x-llm-d-request-dropped-reason", b"rejected-no-endpoints")]
 class Processor(ServerCall):
     def __init__(self, stream: Stream, pool: EndpointPool, metrics: Metrics, heeds_subsets: bool) -> None:
         super().__init__(stream, MOST_BODY_BYTES + MIB)
+        stream.link.h2.take_shortcuts()
         self._pool, self._metrics, self._heeds_subsets = pool, metrics, heeds_subsets
         self._headers: Headers = []
         self._subset: frozenset[bytes] | None = None
