@@ -59,12 +59,22 @@ class Recipe:
 
 
 def of_path(path: Path, given: str | None, task: str | None) -> Recipe:
+    try:
+        return _of_path(path, given, task)
+    except OSError as error:
+        raise ModelyardError(f"cannot read {error.filename or path}: {error.strerror}") from error
+
+
+def _of_path(path: Path, given: str | None, task: str | None) -> Recipe:
     if not path.exists():
         hint = "; a model on the hub is hf://OWNER/MODEL" if not path.parent.exists() else ""
         raise ModelyardError(f"there is no file or folder {path}{hint}")
     if path.is_file() and is_archive(path.name):
         return _stated(given, task, f"{path} is an archive; unpack it, or {_ASK}")
     names = [entry.name for entry in path.glob("*")]
+    # A model.py may load weights that lie beside it.
+    if given is None and "model.py" in names and find_model(path).framework == "python":
+        return Recipe("python")
     if given in (None, HUGGING_FACE) and _has_weights(names):
         return _of_transformer(names, (path / CONFIG).read_bytes(), task)
     if given in (LLM, GGUF) or (given is None and gguf_files(path)):

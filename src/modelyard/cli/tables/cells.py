@@ -18,13 +18,15 @@ _NUMBERS = {
     )
     for mark, other in _OTHER_MARK.items()
 }
+# Most cells of a large file, told in one step.
+_USUAL_NUMBER = re.compile(r"-?\d+(\.(?:\d{1,2}|\d{4,}))?", re.ASCII)
 _PLAIN = {
     mark: str.maketrans({mark: ".", "\u2212": "-"} | dict.fromkeys(other + _SPACERS))
     for mark, other in _OTHER_MARK.items()
 }
 
 
-class Form(enum.Enum):
+class Form(enum.IntEnum):
     MISSING = enum.auto()
     BOOLEAN = enum.auto()
     TEXT = enum.auto()
@@ -40,6 +42,8 @@ NUMBER_FORMS = frozenset(Form) - {Form.MISSING, Form.BOOLEAN, Form.TEXT}
 
 
 def form_of(cell: str) -> Form:
+    if usual := _USUAL_NUMBER.fullmatch(cell):
+        return Form.POINT if usual[1] else Form.WHOLE
     with_point, with_comma = _NUMBERS["."].fullmatch(cell), _NUMBERS[","].fullmatch(cell)
     if with_point and with_comma:
         return (

@@ -44,7 +44,7 @@ class Layout:
         for line, cells in islice(self._rows(self.delimiter), len(self.titles), None):
             if len(cells) < self.width or any(cells[self.width :]):
                 raise ModelyardError(
-                    f"{self._label}:{line}: has {len(cells)} cells, and the first row has {self.width}; "
+                    f"{self._label}:{line}: has {len(cells)} cell(s), and the first row has {self.width}; "
                     f"quote any cell that holds {self.delimiter!r}, or name the right --delimiter"
                 )
             yield line, cells[: self.width]

@@ -12,6 +12,8 @@ from modelyard.cli.tables.layout import Layout, Row
 from modelyard.cli.tables.options import Reading
 from modelyard.errors import ModelyardError
 
+_TOTALS = ("total", "totals", "grand total", "sum")
+
 # A column's first cell of each form, with its line.
 _Survey = dict[Form, tuple[int, str]]
 
@@ -24,12 +26,16 @@ class Table:
         rows = self._layout.rows()
         first = next(rows)
         surveys: list[_Survey] = [{} for _ in first[1]]
-        self._count = sum(_survey(surveys, row) for row in rows)
+        self._count, last = 0, first
+        for last in rows:
+            _survey(surveys, last)
+            self._count += 1
         has_header = self._is_header(first, surveys) if reading.header is None else reading.header
         self.names = first[1] if has_header else None
         if not has_header:
-            self._count += _survey(surveys, first)
-        self._check_outline(first[0])
+            _survey(surveys, first)
+            self._count += 1
+        self._check_outline(first[0], last)
 
         # pandas and R leave the name of their index empty.
         usual = range(int(bool(self.names and not self.names[0])), len(surveys))
@@ -79,13 +85,15 @@ class Table:
             "or a row; add --header or --no-header"
         )
 
-    def _check_outline(self, first_line: int) -> None:
+    def _check_outline(self, first_line: int, last: Row) -> None:
         if not self._count:
             raise ModelyardError(f"{self._label} has a header and no rows")
         for line, cells in self._layout.titles:
             if self.names is None:
                 raise ModelyardError(f"{self._label}:{line}: has one cell, and line {first_line} has several")
             remark(f"Note: {self._label}:{line}: skipped {cells[0][:60]!r}, which is above the header")
+        if (word := next(filter(None, last[1]))).lower().rstrip(":") in _TOTALS:
+            remark(f"Warning: {self._label}:{last[0]}: begins with {word!r}, and is sent like any other row")
 
     def _index(self, word: str) -> int:
         names = self.names or []
@@ -146,9 +154,7 @@ class Table:
         return as_boolean if Form.BOOLEAN in survey else functools.partial(as_number, decimal=self.decimal)
 
 
-def _survey(surveys: list[_Survey], row: Row) -> int:
-    """Returns 1, to count the row."""
+def _survey(surveys: list[_Survey], row: Row) -> None:
     for survey, cell in zip(surveys, row[1], strict=True):
         if (form := form_of(cell)) not in survey:
             survey[form] = row[0], cell
-    return 1

@@ -3,6 +3,7 @@
 import csv
 import io
 import itertools
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -11,9 +12,8 @@ from modelyard.cli.tables.cells import NUMBER_FORMS, form_of
 from modelyard.cli.tables.table import Table
 from modelyard.errors import ModelyardError
 
-_FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")
-# A spreadsheet splits at its own delimiter, which may not be ours.
-_OTHER_DELIMITERS = ",;\t"
+# Where a formula could begin: a spreadsheet splits at its own delimiter, which may not be ours.
+_BEFORE_FORMULA = re.compile(r'(?:^\s*|(?<=[,;\t\n]))(?="*[-=+@\uff0d\uff1d\uff0b\uff20])')
 
 
 class Sheet:
@@ -39,21 +39,15 @@ class Sheet:
         say("\n".join(map(self._line, rows)))
 
     def _line(self, row: list[Any]) -> str:
-        cells = [self._text(value) for value in row]
-        others = _OTHER_DELIMITERS.replace(self._delimiter, "")
-        splits = any(mark in cell and form_of(cell) not in NUMBER_FORMS for cell in cells for mark in others)
         line = io.StringIO()
-        csv.writer(
-            line, delimiter=self._delimiter, quoting=csv.QUOTE_ALL if splits else csv.QUOTE_MINIMAL
-        ).writerow(cells)
+        csv.writer(line, delimiter=self._delimiter).writerow(map(self._text, row))
         return line.getvalue().removesuffix("\r\n")
 
     def _text(self, value: Any) -> str:
         if not isinstance(value, str):
             return "" if value is None else str(value).replace(".", self._decimal)
         text = plain(value.replace("\r\n", "\n"))
-        is_formula = text.lstrip().startswith(_FORMULA_STARTS) and form_of(text) not in NUMBER_FORMS
-        return f"'{text}" if is_formula else text
+        return text if form_of(text) in NUMBER_FORMS else _BEFORE_FORMULA.sub("'", text)
 
 
 def _cells(name: str, value: Any) -> Iterator[tuple[str, Any]]:
