@@ -235,12 +235,20 @@ def test_a_closed_model_is_on_its_gateway_only_while_a_policy_guards_it(policies
     assert gap in why.message
 
 
-def test_a_users_unguarded_route_has_nothing_to_lead_to():
+def test_a_users_unguarded_route_leads_to_no_pod():
     service = chat({"route": {"http": {"refs": [{"name": "mine"}]}}})
     route = typed(HTTP_ROUTE, "mine", "team", {"parentRefs": EDGE})
-    assert not {POOL, WORKLOAD_SERVICE} & written(service, route).keys()
-    assert not {POOL, WORKLOAD_SERVICE} & written(service, GATEWAYS_OWN).keys()
-    assert {POOL, WORKLOAD_SERVICE} <= written(service, route, GATEWAYS_OWN).keys()
+
+    def reached(*others):
+        objects = written(service, *others)
+        selectors = (
+            objects[POOL]["spec"]["selector"]["matchLabels"],
+            objects[WORKLOAD_SERVICE]["spec"]["selector"],
+        )
+        return [selected(objects, each) for each in selectors]
+
+    assert reached(route) == reached(GATEWAYS_OWN) == [set(), set()]
+    assert reached(route, GATEWAYS_OWN) == [{"chat-kserve"}, {"chat-kserve"}]
 
 
 def ours(obj):

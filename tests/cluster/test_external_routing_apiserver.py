@@ -228,6 +228,26 @@ class TestWithEveryCrd:
             await shows(rig, "PresetsCombined", False, "ConfigNotFound")
             await shows(rig, "HTTPRoutesReady", False, "HTTPRoutesNotReady")
 
+    async def test_a_users_route_then_leads_to_no_pod_until_the_model_is_open_again(self, rig):
+        def selects(value):
+            return lambda obj: f"'{keys.ROUTING}': '{value}'" in str(obj["spec"]["selector"])
+
+        router = {"route": {"http": {"refs": [{"name": "mine"}]}}}
+        await rig.create(
+            HTTP_ROUTE, {"metadata": {"name": "mine"}, "spec": {"parentRefs": [{"name": "edge"}]}}
+        )
+        opened, broken = chat(router, annotations=OPEN), chat(router, {"baseRefs": [{"name": "missing"}]})
+        async with rig.controller(**settings(rig.namespace)):
+            for service, value, reason in (
+                (opened, "external", "WaitingForGateway"),
+                (broken, "unguarded", "AuthPolicyNotReady"),
+                (opened, "external", "WaitingForGateway"),
+            ):
+                await rig.apply(service)
+                await rig.wait(INFERENCE_POOL, POOL, selects(value))
+                await rig.wait(SERVICE, WORKLOAD_SERVICE, selects(value))
+                await shows(rig, "HTTPRoutesReady", False, reason)
+
     async def test_a_service_changes_its_mode_and_back(self, rig):
         await rig.apply(chat(annotations=OPEN | {keys.ROUTING: "modelyard"}))
         async with rig.controller(**everything(rig)):

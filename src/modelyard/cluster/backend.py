@@ -13,7 +13,7 @@ from modelyard.cluster.grants import Grants
 from modelyard.cluster.integrations import catalog, external_routing, kuadrant
 from modelyard.cluster.integrations.contracts import Scene
 from modelyard.cluster.integrations.frame import Frame
-from modelyard.cluster.integrations.gateways import Route
+from modelyard.cluster.integrations.gateways import Route, is_marked
 from modelyard.cluster.integrations.routing_status import outside
 from modelyard.cluster.integrations.sharing import Name
 from modelyard.cluster.kinds import (
@@ -108,10 +108,9 @@ class ClusterBackend(Backend):
     async def restrict(self, service: Json, plan: Plan, objects: Lookup) -> None:
         if (scene := self._scene(service, plan, objects)) is None:
             return
-        for live in self._children.of(service, HTTP_ROUTE):
-            if external_routing.must_detach(live, scene):
-                detached = await self._client.merge(HTTP_ROUTE, *key_of(live), {"spec": {"parentRefs": None}})
-                self._children.informers[HTTP_ROUTE].note_write(detached)
+        for kind, name, spec in list(external_routing.restrictions(scene)):
+            patched = await self._client.merge(kind, scene.namespace, name, {"spec": spec})
+            self._children.informers[kind].note_write(patched)
 
     def outside(self, service: Json, plan: Plan, objects: Lookup) -> Outside | None:
         return outside(scene) if (scene := self._scene(service, plan, objects)) else None
@@ -198,7 +197,7 @@ class ClusterBackend(Backend):
         """A deleted service's route leads to its pods until the garbage collector comes."""
         namespace, name = key[0], route_name(LLM_SERVICE.name, key[1])
         live = self._children.informers[HTTP_ROUTE].get(namespace, name)
-        if not (live and external_routing.is_marked(live)):
+        if not (live and is_marked(live)):
             return set()
         gateways = Route(namespace, name, live["spec"]).parents
         targets = [(namespace, name), *((each.namespace, each.name) for each in gateways)]

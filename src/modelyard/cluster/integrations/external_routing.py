@@ -5,19 +5,42 @@ from collections.abc import Iterator
 from modelyard.cluster.deployments import deployment
 from modelyard.cluster.integrations import accounts, guards
 from modelyard.cluster.integrations.contracts import Integration, Scene, Watch
-from modelyard.cluster.integrations.gateways import GATEWAYS, OTHERS, USERS_ROUTES, Parent, Route, routes_of
+from modelyard.cluster.integrations.gateways import (
+    GATEWAYS,
+    OTHERS,
+    ROUTES,
+    USERS_ROUTES,
+    Parent,
+    Route,
+    routes_of,
+    written,
+)
 from modelyard.cluster.kinds import DEPLOYMENT, SERVICE
 from modelyard.cluster.network_policies import in_namespace, ingress_policy
 from modelyard.control.backend import Child
+from modelyard.control.children import contains
+from modelyard.plan.http_routes import route_name
 from modelyard.plan.llm import probes
 from modelyard.plan.llm.external.mode import MARK
 from modelyard.plan.types import External, PickerService
-from modelyard.resources.kinds import HTTP_ROUTE, INFERENCE_POOL, ROLE, ROLE_BINDING, SERVICE_ACCOUNT, Json
-from modelyard.resources.names import child_name, llm_service_name
+from modelyard.resources import keys
+from modelyard.resources.kinds import (
+    HTTP_ROUTE,
+    INFERENCE_POOL,
+    LLM_SERVICE,
+    ROLE,
+    ROLE_BINDING,
+    SERVICE_ACCOUNT,
+    Json,
+    Kind,
+)
+from modelyard.resources.merge import strategic_merge
+from modelyard.resources.names import child_name, llm_service_name, pool_name
 from modelyard.resources.workload import WorkloadSpec
 
 # Envoy Gateway runs every Gateway's pods in its own namespace.
 _ENVOY_GATEWAYS = "envoy-gateway-system"
+_NO_POD = {keys.ROUTING: "unguarded"}
 
 
 def exposure(scene: Scene) -> str:
@@ -26,16 +49,21 @@ def exposure(scene: Scene) -> str:
     return next(filter(None, gaps), "") if scene.plan.access else ""
 
 
-def must_detach(live: Json, scene: Scene) -> bool:
-    """Of an HTTPRoute that we wrote. It needs no valid spec, so no fault in one leaves a model exposed."""
-    if not is_marked(live) or not live["spec"].get("parentRefs"):
-        return False
-    route = Route(scene.namespace, live["metadata"]["name"], live["spec"])
-    return scene.plan.private or bool(scene.plan.access and guards.gap_in(route, scene.name, scene.objects))
-
-
-def is_marked(obj: Json) -> bool:
-    return bool(MARK.items() <= (obj["metadata"].get("labels") or {}).items())
+def restrictions(scene: Scene) -> Iterator[tuple[Kind, str, Json]]:
+    """Patches for the specs that were written. They need no valid plan, so no fault exposes a model."""
+    plan, name = scene.plan, route_name(LLM_SERVICE.name, scene.name)
+    if live := written(scene, HTTP_ROUTE, name):
+        route = Route(scene.namespace, name, live["spec"])
+        is_open = plan.access and guards.gap_in(route, scene.name, scene.objects)
+        if live["spec"].get("parentRefs") and (plan.private or is_open):
+            yield HTTP_ROUTE, name, {"parentRefs": None}
+    elif not (plan.external and plan.external.route_spec) and exposure(scene):
+        for kind, name, selector in (
+            (INFERENCE_POOL, pool_name(scene.name), {"matchLabels": _NO_POD}),
+            (SERVICE, llm_service_name(scene.name), _NO_POD),
+        ):
+            if (live := written(scene, kind, name)) and not contains(live["spec"]["selector"], selector):
+                yield kind, name, {"selector": selector}
 
 
 def _owned(scene: Scene) -> Iterator[Child]:
@@ -57,12 +85,12 @@ def _owned(scene: Scene) -> Iterator[Child]:
         spec = {key: value for key, value in external.route_spec.items() if is_guarded or key != "parentRefs"}
         # Before the Service, whose adoption would delete a route of KServe's.
         yield HTTP_ROUTE, {"metadata": _metadata(scene, external.routes[0]), "spec": spec}
-    elif not is_guarded:
-        # A user's route is not ours to detach, so it gets nothing to lead to.
-        return
+    # A user's route is not ours to detach, so what it leads to is emptied.
+    limit = {} if is_guarded or external.route_spec else _NO_POD
     if external.pool_spec:
-        yield INFERENCE_POOL, {"metadata": _metadata(scene, external.pool), "spec": external.pool_spec}
-    yield SERVICE, _workload_service(scene, external)
+        pool = strategic_merge(external.pool_spec, {"selector": {"matchLabels": limit}})
+        yield INFERENCE_POOL, {"metadata": _metadata(scene, external.pool), "spec": pool}
+    yield SERVICE, _workload_service(scene, external, external.selector | limit)
 
 
 def _pods(gateway: Parent) -> list[Json]:
@@ -84,12 +112,13 @@ def _picker(scene: Scene, workload: WorkloadSpec, service: PickerService) -> Ite
     )
 
 
-def _workload_service(scene: Scene, external: External) -> Json:
+def _workload_service(scene: Scene, external: External, selector: Json) -> Json:
     scheme = "https" if external.secure else "http"
     port = {"name": scheme, "appProtocol": scheme, "port": probes.PORT, "targetPort": external.port}
+    metadata = _metadata(scene, llm_service_name(scene.name), external.selector)
     return {
-        "metadata": _metadata(scene, llm_service_name(scene.name), external.selector),
-        "spec": {"type": "ClusterIP", "selector": external.selector, "ports": [port]},
+        "metadata": metadata | {"annotations": {ROUTES: " ".join(external.routes)}},
+        "spec": {"type": "ClusterIP", "selector": selector, "ports": [port]},
     }
 
 

@@ -5,10 +5,15 @@ from dataclasses import dataclass
 from posixpath import commonpath
 
 from modelyard.cluster.integrations.contracts import Scene, Watch
+from modelyard.cluster.kinds import SERVICE
+from modelyard.plan.llm.external.mode import MARK
 from modelyard.plan.types import Lookup
 from modelyard.resources import keys
-from modelyard.resources.kinds import GATEWAY, HTTP_ROUTE, NAMESPACE, Json
+from modelyard.resources.kinds import GATEWAY, HTTP_ROUTE, NAMESPACE, Json, Kind
+from modelyard.resources.names import llm_service_name
 
+# On the pods' Service: the names of the HTTPRoutes that lead to them.
+ROUTES = "modelyard.dev/routes"
 OTHERS = f"{keys.MANAGED_BY}!={keys.MANAGER}"
 GATEWAYS = Watch(GATEWAY)
 USERS_ROUTES = Watch(HTTP_ROUTE, labels=OTHERS)
@@ -55,19 +60,31 @@ def is_gateway(reference: Json) -> bool:
 
 def parent_of(reference: Json, namespace: str) -> Parent:
     return Parent(
-        reference.get("namespace") or namespace, reference["name"], reference.get("sectionName", "")
+        reference.get("namespace") or namespace, reference.get("name", ""), reference.get("sectionName", "")
     )
 
 
 def routes_of(scene: Scene) -> list[Route]:
-    """Those of an externally routed service: our own as it is planned, or the user's as they are."""
-    external = scene.plan.external
+    """Those of an externally routed service. Where its plan has a problem, those that it had before."""
+    external, names = scene.plan.external, []
     if external and external.route_spec:
         return [Route(scene.namespace, external.routes[0], external.route_spec)]
-    found = {
-        n: scene.objects.get(HTTP_ROUTE, scene.namespace, n) for n in (external.routes if external else ())
-    }
+    if external:
+        names = list(external.routes)
+    elif scene.plan.problem and (service := written(scene, SERVICE, llm_service_name(scene.name))):
+        names = service["metadata"].get("annotations", {}).get(ROUTES, "").split()
+    found = {name: scene.objects.get(HTTP_ROUTE, scene.namespace, name) for name in names}
     return [Route(scene.namespace, name, route and route.get("spec")) for name, route in found.items()]
+
+
+def written(scene: Scene, kind: Kind, name: str) -> Json | None:
+    """The object, if we wrote it for external routing."""
+    found = scene.objects.get(kind, scene.namespace, name)
+    return found if found and is_marked(found) else None
+
+
+def is_marked(obj: Json) -> bool:
+    return bool(MARK.items() <= (obj["metadata"].get("labels") or {}).items())
 
 
 def condition_of(holder: Json, name: str) -> Json:
@@ -76,8 +93,10 @@ def condition_of(holder: Json, name: str) -> Json:
 
 
 def listeners_of(gateway: Json, parent: Parent) -> list[Json]:
-    listeners = gateway["spec"].get("listeners", ())
-    return [e for e in listeners if e["protocol"] in _USUAL_PORTS and parent.section in ("", e["name"])]
+    listeners = gateway.get("spec", {}).get("listeners", ())
+    return [
+        e for e in listeners if e.get("protocol") in _USUAL_PORTS and parent.section in ("", e.get("name"))
+    ]
 
 
 def admits(gateway: Json, parent: Parent, namespace: str, objects: Lookup) -> bool:

@@ -34,7 +34,8 @@ def names_its_service(route: Route, service: str) -> bool:
             return value.startswith((f"/{route.namespace}/{service}/", f"/{published}"))
         exact = (each for each in match.get("headers", ()) if each.get("type", "Exact") == "Exact")
         return any(
-            e["name"].lower() == MODEL_HEADER.lower() and e["value"].startswith(published) for e in exact
+            e.get("name", "").lower() == MODEL_HEADER.lower() and e.get("value", "").startswith(published)
+            for e in exact
         )
 
     return all(map(is_telling, route.matches))

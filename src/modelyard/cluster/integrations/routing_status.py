@@ -1,32 +1,39 @@
 """How an externally routed service's Gateways, routes and pool stand, by what their controllers say."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 
 from modelyard.cluster.integrations import guards
 from modelyard.cluster.integrations.contracts import Scene
-from modelyard.cluster.integrations.external_routing import exposure, is_marked
-from modelyard.cluster.integrations.gateways import Parent, Route, condition_of, parent_of, routes_of, urls_of
+from modelyard.cluster.integrations.external_routing import exposure
+from modelyard.cluster.integrations.gateways import (
+    Parent,
+    Route,
+    condition_of,
+    parent_of,
+    routes_of,
+    urls_of,
+    written,
+)
 from modelyard.cluster.kinds import AUTH_POLICY, SERVICE
 from modelyard.control import reasons
 from modelyard.control.health import Outside
-from modelyard.plan.http_routes import route_name
 from modelyard.plan.llm import probes
 from modelyard.plan.types import Problem
 from modelyard.resources import keys
-from modelyard.resources.kinds import GATEWAY, HTTP_ROUTE, INFERENCE_POOL, LLM_SERVICE, Json, Kind
+from modelyard.resources.kinds import GATEWAY, HTTP_ROUTE, INFERENCE_POOL, Json, Kind
 from modelyard.resources.names import llm_service_name, pool_name
 
 
 def outside(scene: Scene) -> Outside | None:
     """None where our gateway routes the service. If its plan has a problem, what was written is judged."""
     plan, host = scene.plan, f"{llm_service_name(scene.name)}.{scene.namespace}"
-    if plan.external:
+    if plan.problem and (service := written(scene, SERVICE, llm_service_name(scene.name))):
+        scene = replace(scene, plan=replace(plan, external=None))
+        routes, secure = routes_of(scene), service["spec"]["ports"][0]["name"] == "https"
+        pool = pool_name(scene.name) if written(scene, INFERENCE_POOL, pool_name(scene.name)) else ""
+    elif plan.external:
         routes, pool, secure = routes_of(scene), plan.external.pool, plan.external.secure
-    elif plan.problem and (written := _written(scene, SERVICE, llm_service_name(scene.name))):
-        secure = written["spec"]["ports"][0]["name"] == "https"
-        name = route_name(LLM_SERVICE.name, scene.name)
-        routes = [Route(scene.namespace, name, r["spec"])] if (r := _written(scene, HTTP_ROUTE, name)) else []
-        pool = pool_name(scene.name) if _written(scene, INFERENCE_POOL, pool_name(scene.name)) else ""
     else:
         return None
     checks: dict[str, Problem | None] = {}
@@ -43,11 +50,6 @@ def outside(scene: Scene) -> Outside | None:
     )
     public = [] if checks.get("HTTPRoutesReady") else list(dict.fromkeys(urls))
     return Outside(checks, public if routes else [internal], internal)
-
-
-def _written(scene: Scene, kind: Kind, name: str) -> Json | None:
-    found = scene.objects.get(kind, scene.namespace, name)
-    return found if found and is_marked(found) else None
 
 
 def _unguarded(scene: Scene) -> Problem | None:
@@ -112,7 +114,7 @@ def _said_by(parent: Parent, live: Json) -> Iterator[Json]:
 
 def _leads_to(route: Route, pool: str) -> bool:
     backends = (each for rule in (route.spec or {}).get("rules", ()) for each in rule.get("backendRefs", ()))
-    return any((each.get("kind"), each["name"]) == (INFERENCE_POOL.name, pool) for each in backends)
+    return any((each.get("kind"), each.get("name")) == (INFERENCE_POOL.name, pool) for each in backends)
 
 
 def _missing(scene: Scene, kind: Kind, name: str) -> str:
