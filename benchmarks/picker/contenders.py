@@ -64,6 +64,7 @@ def _picker(port: int, engines: Sequence[int], scratch: Path) -> Iterator[Tree]:
         return False
 
     with gateway_command(port, {}, [ready_pod("llm", {"app": "llm"}, engines[0])], scratch) as gateways:
+        # Of the gateway's command, only its way to that API is wanted.
         command = [
             *(sys.executable, "-m", "modelyard", "picker", "--host=127.0.0.1", "--drain-timeout=0"),
             *("--kubeconfig", gateways[gateways.index("--kubeconfig") + 1], "--pool-namespace=default"),

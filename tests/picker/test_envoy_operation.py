@@ -1,5 +1,6 @@
 """Running the picker: restarts, elections, health and certificates."""
 
+import socket
 import ssl
 from datetime import timedelta
 from functools import partial
@@ -73,7 +74,10 @@ def test_a_crash_and_a_restart_under_each_failure_mode(rig, mirror):
     clients = fail_open, fail_close = rig.envoy(
         [MIRROR], cluster, [envoy.picker_filter(fail_open=True)], [envoy.picker_filter()]
     )
-    until(lambda: all(is_picked(each, mirror) for each in clients))
+    [unaware] = rig.envoy(
+        [MIRROR], envoy.picker_cluster([("127.0.0.1", picker.port)]), [envoy.picker_filter(fail_open=True)]
+    )
+    until(lambda: all(is_picked(each, mirror) for each in (*clients, unaware)))
     streams = [open_stream(rig, each) for each in clients]
 
     picker.process.kill()
@@ -81,6 +85,10 @@ def test_a_crash_and_a_restart_under_each_failure_mode(rig, mirror):
     for lines in streams:
         with pytest.raises(httpx2.RemoteProtocolError):
             next(lines)
+    # Nor with a body that comes before it has learnt of the crash.
+    with socket.create_connection(("127.0.0.1", unaware.base_url.port), 30) as caller:
+        caller.sendall(b"POST /v1/completions HTTP/1.1\r\nhost: x\r\ncontent-length: 2\r\n\r\n{}")
+        assert caller.recv(12) == b"HTTP/1.1 500"
     until(lambda: complete(fail_open).is_success)
     served = len(mirror.requests)
     for _ in range(10):

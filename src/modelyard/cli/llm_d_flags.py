@@ -54,7 +54,7 @@ def without_effect(reasons: Mapping[str, str]) -> Callable[[F], F]:
     return decorate
 
 
-def comma_separated(kind: click.ParamType) -> Callable[..., tuple[Any, ...]]:
+def comma_separated(kind: "click.ParamType[Any]") -> Callable[..., tuple[Any, ...]]:
     """The callback of an option that may be repeated, or list its values."""
 
     def split(context: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> tuple[Any, ...]:

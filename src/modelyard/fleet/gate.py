@@ -25,14 +25,17 @@ class Waiter(Protocol):
     def refused(self, error: RejectedError) -> None: ...
 
 
-class Arrival(Protocol):
+class Headed(Protocol):
+    def header(self, name: bytes) -> bytes | None: ...
+
+
+class Arrival(Headed, Protocol):
     """What the gate reads of a request."""
 
     size: int
 
     @property
     def peer(self) -> bytes: ...
-    def header(self, name: bytes) -> bytes | None: ...
 
 
 class Gate:
@@ -144,7 +147,7 @@ class Gate:
         waiter.refused(error)
 
 
-def llm_d_header(arrival: Arrival, name: bytes) -> bytes:
+def llm_d_header(arrival: Headed, name: bytes) -> bytes:
     return arrival.header(b"x-llm-d-" + name) or arrival.header(b"x-gateway-" + name) or b""
 
 

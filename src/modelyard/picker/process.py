@@ -29,6 +29,7 @@ from modelyard.picker.policies import follow_policies
 from modelyard.picker.pool import EndpointPool
 from modelyard.resources.kinds import Json
 from modelyard.scheduling.config import default_config, parse_config
+from modelyard.scheduling.contracts import ConfigError
 from modelyard.scheduling.plugins.data import MetricsSource
 from modelyard.scheduling.scheduler import Scheduler
 
@@ -136,7 +137,10 @@ def _read_config(text: str | None) -> Json:
     if text is None:
         # In a pool without prefill pods, it never splits a request.
         return default_config(disaggregated=True)
-    parsed = parse_config(text, for_picker=True)
+    try:
+        parsed = parse_config(text, for_picker=True)
+    except ConfigError as error:
+        raise ConfigError(f"cannot use the EndpointPickerConfig: {error}") from error
     for note in parsed.notes:
         log.warning("%s", note)
     return parsed.config

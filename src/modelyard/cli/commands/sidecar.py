@@ -28,17 +28,35 @@ _WITHOUT_EFFECT = DIAGNOSTICS | {
 
 
 @click.command("sidecar")
-@click.option("--inference-pool", required=True, envvar="INFERENCE_POOL", metavar="NAMESPACE/NAME")
+@click.option(
+    "--inference-pool",
+    required=True,
+    envvar="INFERENCE_POOL",
+    metavar="NAMESPACE/NAME",
+    help="Whose pods may prefill.",
+)
 @click.option("--port", type=PORT, default=8000, help="For the gateway (8000).")
 @click.option("--vllm-port", "--model-server-port", type=PORT, default=8200, help="The engine's (8200).")
-@click.option("--data-parallel-size", "ranks", type=click.IntRange(1, MOST_PORTS), default=1, help="Engines.")
+@click.option(
+    "--data-parallel-size",
+    "ranks",
+    type=click.IntRange(1, MOST_PORTS),
+    default=1,
+    help="How many engines, on consecutive ports (1).",
+)
 @click.option("--kv-connector", "--connector", type=click.Choice(["nixlv2"]), expose_value=False)
 @switch("--enable-ssrf-protection", True, "Only the pool's pods may prefill. Always on.")
 @switch("--secure-proxy", True, "TLS on --port. On by default.", "--secure-serving")
 @click.option("--enable-tls", multiple=True, callback=_stages, metavar="STAGE", help="prefiller or decoder.")
 @switch("--prefiller-use-tls", False, "As --enable-tls prefiller.")
 @switch("--decoder-use-tls", False, "As --enable-tls decoder.")
-@click.option("--tls-insecure-skip-verify", multiple=True, callback=_stages, metavar="STAGE")
+@click.option(
+    "--tls-insecure-skip-verify",
+    multiple=True,
+    callback=_stages,
+    metavar="STAGE",
+    help="Trust any certificate.",
+)
 @switch("--prefiller-tls-insecure-skip-verify", False, "As --tls-insecure-skip-verify prefiller.")
 @common_options
 @without_effect(_WITHOUT_EFFECT)
