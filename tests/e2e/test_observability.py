@@ -159,8 +159,6 @@ def test_one_trace_spans_a_graph_a_transformer_and_their_replicas(traced):
     assert "private words" not in json.dumps([gateways, yard.spans()])
 
     page = yard.controller_pages()
-    assert (
-        f'modelyard_controller_service_ready{{kind="InferenceGraph",name="twice",namespace="{space}",reason=""}} 1'
-        in page
-    )
+    labels = f'kind="InferenceGraph",name="twice",namespace="{space}",reason=""'
+    assert f"modelyard_controller_service_ready{{{labels}}} 1" in page
     assert 'modelyard_controller_gateways{state="heard"} 0' not in page and 'state="heard"' in page
