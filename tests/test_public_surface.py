@@ -12,8 +12,19 @@ from modelyard.cli.main import COMMANDS, main
 
 TARGET = "-n --namespace --state --kubeconfig --context"
 SELECTION = "-f --filename -l --selector"
+ACCESS = f"{TARGET} --url --token-file -H --http-header --cacert --timeout"
+ROWS = (
+    "-f --filename --raw --header --columns --text --positional --delimiter --decimal --encoding --batch-size"
+)
+POOL = "--pool-group --cert-path --drain-timeout --host --kubeconfig"
 FLAGS = {
-    "up": "--state --host --port --api-port --tls --tls-cert --tls-key --settings",
+    "run": f"{ACCESS} --name --format --task --file --replace --dry-run --port",
+    "predict": f"{ACCESS} {ROWS} --model --protocol -o --output",
+    "chat": f"{ACCESS} --model --system --max-tokens --temperature",
+    "bench": f"{ACCESS} {ROWS} --model -c --concurrency --requests -d --duration --rate --prompt-words "
+    "--max-tokens -o --output",
+    "console": "--state --open",
+    "up": "-w --watch --state --host --port --api-port --console-port --tls --tls-cert --tls-key --settings",
     "apply": f"{TARGET} -f --filename --wait --timeout --dry-run",
     "get": f"{TARGET} {SELECTION} -A --all-namespaces -o --output -w --watch",
     "describe": f"{TARGET} {SELECTION} -A --all-namespaces",
@@ -29,6 +40,15 @@ FLAGS = {
     "serve": "--model_name --model_dir --http_port",
     "pull": "--progress",
     "simulate": "",
+    "picker": f"{POOL} --pool-name --pool-namespace --endpoint-selector --endpoint-target-ports "
+    "--config-file --config-text --grpc-port --grpc-health-port --metrics-port --secure-serving "
+    "--enable-cert-reload "
+    "--ha-enable-leader-election --disable-endpoint-subset-filter --model-server-metrics-scheme "
+    "--model-server-metrics-https-insecure-skip-verify",
+    "sidecar": f"{POOL} --inference-pool --port --vllm-port --model-server-port --data-parallel-size "
+    "--kv-connector --connector --enable-ssrf-protection --secure-proxy --secure-serving --enable-tls "
+    "--prefiller-use-tls --decoder-use-tls --tls-insecure-skip-verify --prefiller-tls-insecure-skip-verify",
+    "completion": "",
 }
 
 IMPORTED_BY_HELP = """

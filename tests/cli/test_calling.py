@@ -140,6 +140,7 @@ def test_run_again_loses_nothing(cli, yard, tmp_path):
     for name, answer in (("a", 1), ("b", 3)):
         (tmp_path / name).mkdir()
         (tmp_path / name / "model.py").write_text(CONSTANT % answer)
+    other = (tmp_path / "b" / "model.py").rename(tmp_path / "b" / "other model.py")
     run = ["run", tmp_path / "a", "--name", "own"]
     curl = next(line for line in cli(*run).stdout.splitlines() if line.startswith("curl "))
     assert (
@@ -162,13 +163,13 @@ def test_run_again_loses_nothing(cli, yard, tmp_path):
     assert "unchanged" in cli(*run).stdout
     assert predicted(cli("predict", "own", "[0]", token=token)) == [2]
 
-    run[1] = tmp_path / "b"
+    run[1] = other
     assert "--replace" in cli(*run, code=1).stderr
     assert yard.get(INFERENCE_SERVICE, "own")["spec"]["predictor"]["timeout"] == 77
     assert '"timeout": 77' in cli(*run, "--replace").stderr
     assert "Set $MODELYARD_TOKEN" in cli("predict", "own", "[0]", code=1).stderr
     assert predicted(cli("predict", "own", "[0]", token=token)) == [3]
-    assert "has that name" in cli("run", tmp_path / "b", "--name", "talk", "--replace", code=1).stderr
+    assert "has that name" in cli("run", other, "--name", "talk", "--replace", code=1).stderr
 
 
 def test_a_sleeping_service_is_woken(cli, yard, tmp_path):
@@ -186,12 +187,12 @@ def test_a_sleeping_service_is_woken(cli, yard, tmp_path):
 
 
 def test_a_credential_goes_only_where_the_user_meant(cli, yard, server):
-    service = inference_service("closed", model("/nowhere"), {keys.ENABLE_AUTH: "true"})
+    service = inference_service("closed", model(str(yard.folder / "iris")), {keys.ENABLE_AUTH: "true"})
     cli(
         "apply",
         "-f",
         "-",
-        stdin=json.dumps(service | {"spec": {"predictor": model(str(yard.folder / "iris"))}}),
+        stdin=json.dumps(service),
     )
     reader_of(yard, "closed")
     token = token_of(yard, "closed")["authorization"]

@@ -109,6 +109,12 @@ def test_a_folder_is_told_by_what_it_holds(tmp_path, files, expected):
     assert planned(tmp_path) == expected
 
 
+def test_a_file_with_an_unusual_name_is_named_to_the_server(tmp_path):
+    (model := tmp_path / "iris.sav").touch()
+    assert "name its format with --format" in invoke("run", "--dry-run", model, code=1).stderr
+    assert planned(model, "--format", "sklearn") == ("sklearn", "--model_dir=/mnt/models/iris.sav")
+
+
 def test_other_uris_are_told_by_their_suffix_or_by_the_user():
     assert planned("https://models.test/a/b.onnx?signature=x.pkl") == ("onnx",)
     assert planned("s3://models/iris", "--format", "xgboost") == ("xgboost",)

@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import AsyncGenerator, Iterator, Sequence
 from pathlib import Path
 
 import watchfiles
@@ -41,24 +41,33 @@ class Watcher:
     async def run(self) -> None:
         await self._began.wait()
         _tell(f"Watching {', '.join(self._paths)} for changes.")
-        # Folders, not files: a save by rename leaves a watch of the file on the old one.
-        folders = {path if path.is_dir() else path.parent for path in map(Path, self._paths)}
-        changes = watchfiles.awatch(
-            *folders,
-            watch_filter=None,
-            recursive=False,
-            rust_timeout=_MILLIS_BETWEEN_LOOKS,
-            yield_on_timeout=True,
-        )
         seen = None
-        async with Client(self._kubeconfig) as client, contextlib.aclosing(changes):
-            async for _ in changes:
-                if (now := list(self._stamps())) != seen:
-                    await asyncio.sleep(_SETTLE_SECONDS)
-                    # While the store restarts, the next look tries again.
-                    with contextlib.suppress(UnreachableError, OSError):
+        async with Client(self._kubeconfig) as client, contextlib.aclosing(self._occasions()) as occasions:
+            async for _ in occasions:
+                # While the store restarts, the next look tries again.
+                with contextlib.suppress(UnreachableError, OSError):
+                    if (now := list(self._stamps())) != seen:
+                        await asyncio.sleep(_SETTLE_SECONDS)
                         await self._apply(client)
                         seen = now
+
+    async def _occasions(self) -> AsyncGenerator[object]:
+        """When to look at the files."""
+        # Folders, not files: a save by rename leaves a watch of the file on the old one.
+        folders = {path if path.is_dir() else path.parent for path in map(Path, self._paths)}
+        while True:
+            # A folder may be absent for now, or the system out of watches. Neither may stop the yard.
+            with contextlib.suppress(OSError, RuntimeError):
+                async for changes in watchfiles.awatch(
+                    *folders,
+                    watch_filter=None,
+                    recursive=False,
+                    rust_timeout=_MILLIS_BETWEEN_LOOKS,
+                    yield_on_timeout=True,
+                ):
+                    yield changes
+            await asyncio.sleep(_MILLIS_BETWEEN_LOOKS / 1000)
+            yield None
 
     async def _apply(self, client: Client) -> None:
         try:
@@ -95,14 +104,10 @@ class Watcher:
 
 
 def _by_identity(documents: Sequence[Document]) -> dict[_Identity, Document]:
-    return {
-        (
-            each.object["kind"],
-            str((each.object.get("metadata") or {}).get("namespace") or "default"),
-            each.name,
-        ): each
-        for each in documents
-    }
+    def namespace(document: Document) -> str:
+        return str((document.name and document.object["metadata"].get("namespace")) or "default")
+
+    return {(each.object["kind"], namespace(each), each.name): each for each in documents}
 
 
 def _tell(text: str) -> None:

@@ -117,7 +117,7 @@ class Endpoint:
             )
         elif reply.has_redirect_location:
             message += f"; to go on to {reply.headers['location']}, give that address with --url"
-        elif seconds := reply.headers.get("retry-after"):
+        elif (seconds := reply.headers.get("retry-after", "")).isdecimal() and "try again" not in message:
             message += f"; try again in {seconds}s"
         return RefusedError(status, message)
 

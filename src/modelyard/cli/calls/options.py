@@ -9,7 +9,7 @@ from typing import Any, BinaryIO
 
 import click
 
-from modelyard.cli.completing import service_names
+from modelyard.cli.completing import paths, service_names
 from modelyard.cli.options import Command, timeout_option
 
 TOKEN_VARIABLE = "MODELYARD_TOKEN"
@@ -32,6 +32,21 @@ class Access:
 
 service_argument = click.argument("name", metavar="NAME", shell_complete=service_names)
 model_option = click.option("--model", metavar="NAME", help="Which of the service's models or adapters.")
+
+
+def input_argument(command: Command) -> Command:
+    """Adds the input, and passes it on as `source`. It may follow -f too, as a manifest does."""
+
+    @click.argument("source", metavar="[FILE | JSON]", required=False, shell_complete=paths)
+    @click.option("-f", "--filename", "file", hidden=True, shell_complete=paths)
+    @click.option("--raw", is_flag=True, help="Send the JSON as it is, whatever its form.")
+    @functools.wraps(command)
+    def with_input(source: str | None, file: str | None, **others: Any) -> None:
+        if source and file:
+            raise click.UsageError("give one input")
+        command(source=source or file, **others)
+
+    return with_input
 
 
 def access_options(command: Command) -> Command:

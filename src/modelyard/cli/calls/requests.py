@@ -27,7 +27,10 @@ class Request:
 
     @property
     def body(self) -> bytes:
-        return json.dumps(self.value, separators=(",", ":")).encode()
+        try:
+            return json.dumps(self.value, separators=(",", ":")).encode()
+        except RecursionError as error:
+            raise ModelyardError("the input is nested too deeply") from error
 
 
 class Requests:

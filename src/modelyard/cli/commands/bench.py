@@ -2,8 +2,8 @@ from collections.abc import Callable
 
 import click
 
-from modelyard.cli import completing, options
-from modelyard.cli.calls.options import Access, access_options, model_option, service_argument
+from modelyard.cli import options
+from modelyard.cli.calls.options import Access, access_options, input_argument, model_option, service_argument
 from modelyard.cli.exits import FAILED, INTERRUPTED
 from modelyard.cli.options import Command, Target
 from modelyard.cli.output import remark, say
@@ -29,7 +29,7 @@ def _seconds(ctx: click.Context, param: click.Parameter, text: str | None) -> fl
 
 @click.command("bench")
 @service_argument
-@click.argument("source", metavar="[FILE | JSON]", required=False, shell_complete=completing.paths)
+@input_argument
 @_number_option("-c", "--concurrency", most=1024, default=8, text="The most requests in flight.")
 @_number_option("--requests", most=_MOST_REQUESTS, default=None, text="End after this many.")
 @click.option(
@@ -39,7 +39,6 @@ def _seconds(ctx: click.Context, param: click.Parameter, text: str | None) -> fl
 @_number_option("--batch-size", most=100_000, default=1, text="Rows in each request.")
 @_number_option("--prompt-words", most=1_000_000, default=100, text="LLMs: the length of a made-up prompt.")
 @_number_option("--max-tokens", most=1_000_000, default=64, text="LLMs: the longest reply to one.")
-@click.option("--raw", is_flag=True, help="Send the JSON as it is, whatever its form.")
 @click.option("-o", "--output", type=click.Choice(["table", "json"]), default="table", show_default=True)
 @model_option
 @reading_options

@@ -1,15 +1,13 @@
 import click
 
-from modelyard.cli import completing
-from modelyard.cli.calls.options import Access, access_options, model_option, service_argument
+from modelyard.cli.calls.options import Access, access_options, input_argument, model_option, service_argument
 from modelyard.cli.options import Target, target_options
 from modelyard.cli.tables.options import Reading, reading_options
 
 
 @click.command("predict")
 @service_argument
-@click.argument("source", metavar="[FILE | JSON]", required=False, shell_complete=completing.paths)
-@click.option("-f", "--filename", "file", metavar="FILE", shell_complete=completing.paths, hidden=True)
+@input_argument
 @click.option("-o", "--output", type=click.Choice(["json", "csv"]), default="json", show_default=True)
 @click.option(
     "--batch-size",
@@ -20,7 +18,6 @@ from modelyard.cli.tables.options import Reading, reading_options
     help="The most rows in one request.",
 )
 @click.option("--protocol", type=click.Choice(["v1", "v2"]), help="For rows.  [default: the service's]")
-@click.option("--raw", is_flag=True, help="Send the JSON as it is, whatever its form.")
 @model_option
 @reading_options
 @access_options
@@ -31,7 +28,6 @@ def command(
     reading: Reading,
     name: str,
     source: str | None,
-    file: str | None,
     output: str,
     batch_size: int,
     protocol: str | None,
@@ -47,8 +43,6 @@ def command(
     from modelyard.cli.calls.predicting import Predictor
     from modelyard.cli.calls.service import look_up
 
-    if source and file:
-        raise click.UsageError("give one input")
-    given = read_input(source or file, reading, raw=raw)
+    given = read_input(source, reading, raw=raw)
     with Endpoint(target, access, look_up(target, name, access.timeout, model)) as endpoint:
         Predictor(endpoint, protocol, batch_size).print(given, as_csv=output == "csv")

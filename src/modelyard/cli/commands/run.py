@@ -79,7 +79,7 @@ def command(
             client, access.timeout, local=target.is_local
         )
         with Endpoint(target, access, ready) as endpoint:
-            await asyncio.to_thread(show_hints, endpoint, target, access.url)
+            await asyncio.to_thread(show_hints, endpoint, target, access)
 
     remark(f"Serving {recipe} as {service['metadata']['name']}.")
     if not target.is_local or is_up(target):

@@ -35,7 +35,7 @@ def require_installed(location: str, recipe: Recipe) -> None:
             raise MissingExtraError("without vLLM or SGLang, serving a language model", "llm")
     elif (framework := FRAMEWORKS[recipe.format]).extra and not find_spec(framework.library):
         path = local_path(location)
-        if not (path and ((path if path.is_dir() else path.parent) / REQUIREMENTS).is_file()):
+        if not (path and (path / REQUIREMENTS).is_file()):
             raise MissingExtraError(f"serving this {recipe.format} model", framework.extra)
 
 

@@ -2,12 +2,11 @@
 
 import json
 import shlex
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Mapping
 from pathlib import Path
 
 from modelyard.cli.calls.endpoint import Endpoint, RefusedError
-from modelyard.cli.calls.options import TOKEN_VARIABLE
+from modelyard.cli.calls.options import TOKEN_VARIABLE, Access
 from modelyard.cli.calls.requests import Request, Requests
 from modelyard.cli.calls.service import OPENAI
 from modelyard.cli.options import DEFAULT_STATE, Target
@@ -17,37 +16,45 @@ from modelyard.errors import ModelyardError
 _LONGEST_BODY = 2000
 
 
-def show_hints(endpoint: Endpoint, target: Target, url: str | None) -> None:
-    requests, service = Requests(endpoint), endpoint.service
-    needs_token = endpoint.has_credential
-    example: Request | None = None
-    try:
-        example = requests.working_example()
-    except ModelyardError as error:
-        is_refusal = isinstance(error, RefusedError)
-        needs_token |= isinstance(error, RefusedError) and error.status in (401, 403)
-        if isinstance(error, RefusedError) and not error.is_about_caller:
-            remark(f"Note: the model takes no made-up row, so this curl line only describes it ({error}).")
-        else:
-            remark(f"Warning: this curl line is untried, since {error}")
-            example = (
-                next(requests.examples())
-                if service.protocol == OPENAI or (is_refusal and requests.metadata)
-                else None
-            )
+def show_hints(endpoint: Endpoint, target: Target, access: Access) -> None:
+    service = endpoint.service
+    example, is_closed = _example(endpoint)
     if example and len(example.body) > _LONGEST_BODY:
         remark("Note: a row is too long to print, so this curl line only describes the model.")
         example = None
+    say(f"\n{_curl(endpoint, example, is_closed or endpoint.has_credential)}\n")
 
-    say(f"\n{_curl(endpoint, example, needs_token)}\n")
-    flags = shlex.join([service.ref.name, *_flags(target), *(("--url", url) if url else ())])
-    if example and "messages" in example.value:
-        say(f"modelyard chat {flags}")
-    elif not (example and "prompt" in example.value):
-        say(f"modelyard predict {flags} {'texts' if service.protocol == OPENAI else 'rows'}.csv")
-    say(f"modelyard bench {flags}")
+    state = target.state if target.is_local and target.state != Path(DEFAULT_STATE).expanduser() else None
+    cluster = {"--kubeconfig": target.kubeconfig, "--context": target.context}
+    reach = {
+        "-n": target.namespace,
+        "--state": state,
+        **cluster,
+        "--url": access.url,
+        "--cacert": access.cacert,
+    }
+    fields = example.value if example else {}
+    if "messages" in fields:
+        _suggest(["chat", service.ref.name], reach)
+    elif "prompt" not in fields:
+        _suggest(["predict", service.ref.name, "texts.csv" if "input" in fields else "rows.csv"], reach)
+    _suggest(["bench", service.ref.name, *([] if example else ["rows.csv"])], reach)
     if target.is_local:
-        say(shlex.join(["modelyard", "console", *_flags(replace(target, namespace=None))]))
+        _suggest(["console"], {"--state": state})
+
+
+def _example(endpoint: Endpoint) -> tuple[Request | None, bool]:
+    """And whether the service asked for a credential."""
+    requests = Requests(endpoint)
+    try:
+        return requests.working_example(), False
+    except ModelyardError as error:
+        if isinstance(error, RefusedError) and not error.is_about_caller:
+            remark(f"Note: the model takes no made-up row, so this curl line only describes it ({error}).")
+            return None, False
+        remark(f"Warning: this curl line is untried, since {error}")
+        is_closed = isinstance(error, RefusedError) and error.status in (401, 403)
+        return next(requests.examples()) if requests.protocol == OPENAI else None, is_closed
 
 
 def _curl(endpoint: Endpoint, example: Request | None, needs_token: bool) -> str:
@@ -62,14 +69,6 @@ def _curl(endpoint: Endpoint, example: Request | None, needs_token: bool) -> str
     return shlex.join(words) + (f' -H "Authorization: Bearer ${TOKEN_VARIABLE}"' if needs_token else "")
 
 
-def _flags(target: Target) -> Iterator[str]:
-    state = target.state if target.is_local and target.state != Path(DEFAULT_STATE).expanduser() else None
-    given = {
-        "-n": target.namespace,
-        "--state": state,
-        "--kubeconfig": target.kubeconfig,
-        "--context": target.context,
-    }
-    for flag, value in given.items():
-        if value:
-            yield from (flag, str(value))
+def _suggest(words: list[str], flags: Mapping[str, object]) -> None:
+    given = (word for flag, value in flags.items() if value for word in (flag, str(value)))
+    say(shlex.join(["modelyard", *words, *given]))

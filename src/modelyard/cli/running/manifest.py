@@ -22,7 +22,7 @@ from modelyard.storage.uris import local_path, provider_of, redacted
 # Leaves room in a DNS label for a component's suffix, or for a namespace.
 _LONGEST_NAME = 40
 _FILE_SUFFIX = re.compile(
-    r"\.(joblib|pkl|pickle|bst|json|ubj|txt|onnx|gguf|py|zip|tgz|tar(\.\w+)?)$", re.IGNORECASE
+    r"\.(joblib|pkl|pickle|sav|bin|bst|json|ubj|txt|onnx|gguf|py|zip|tgz|tar(\.\w+)?)$", re.IGNORECASE
 )
 _HUB_PAGE = re.compile(r"https://(?:huggingface\.co|hf\.co)/([\w.-]+/[\w.-]+)(?:/tree/([^/?#]+))?/?")
 
@@ -85,9 +85,10 @@ def _predictor_spec(location: str, recipe: Recipe) -> Json:
     if recipe.task:
         model["args"] = [f"--task={recipe.task}"]
     elif recipe.file:
-        # A large ONNX model keeps its weights beside it, under a longer name.
-        model["env"] = _only(f"{glob.escape(recipe.file)}*", REQUIREMENTS)
         model["args"] = [f"--model_dir={MODEL_MOUNT}/{recipe.file.replace('$', '$$')}"]
+        if not local_path(location):
+            # A large ONNX model keeps its weights beside it, under a longer name.
+            model["env"] = _only(f"{glob.escape(recipe.file)}*", REQUIREMENTS)
     return {"predictor": {"model": model}}
 
 

@@ -7,9 +7,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
+from modelyard.cli.output import remark
 from modelyard.cli.running.hub import CONFIG, look_into
 from modelyard.engines.llama_server import gguf_files
 from modelyard.errors import ModelyardError
+from modelyard.server.environment import REQUIREMENTS
 from modelyard.server.errors import LoadError
 from modelyard.server.loading import SUFFIXES, find_model
 from modelyard.storage.uris import PROVIDERS, is_archive, provider_of, redacted, scheme_of
@@ -46,7 +48,7 @@ class Recipe:
     # A modelFormat, LLM or GGUF.
     format: str
     task: str | None = None
-    # The one to serve, where a repository has several.
+    # The one to serve, where the server would not find it unaided.
     file: str | None = None
 
     def __str__(self) -> str:
@@ -79,7 +81,7 @@ def _of_path(path: Path, given: str | None, task: str | None) -> Recipe:
         return _of_transformer(names, (path / CONFIG).read_bytes(), task)
     if given in (LLM, GGUF) or (given is None and gguf_files(path)):
         return Recipe(given or GGUF)
-    if path.is_file() and (path.name == CONFIG or _matching([path.name], _WEIGHTS)):
+    if path.is_file() and (path.name in (CONFIG, "MLmodel") or _matching([path.name], _WEIGHTS)):
         raise ModelyardError(f"{path} is one part of a model; give its folder")
     try:
         found = find_model(path, given).framework
@@ -88,7 +90,13 @@ def _of_path(path: Path, given: str | None, task: str | None) -> Recipe:
         raise ModelyardError(f"{error}{hint}") from error
     if found == HUGGING_FACE:
         raise ModelyardError(f"{path} has a {CONFIG} and no weights: expected {' or '.join(_WEIGHTS)}")
-    return Recipe(found)
+    if path.is_dir():
+        return Recipe(found)
+    if path.with_name(REQUIREMENTS).is_file():
+        remark(f"Note: only {path.name} is served; to install the {REQUIREMENTS} beside it, give the folder.")
+    # A replica gets the file in a folder, where the server looks only for the usual names.
+    is_usual = path.name == "model.py" or path.suffix in SUFFIXES.get(found, ())
+    return Recipe(found, file=None if is_usual and not path.name.startswith(".") else path.name)
 
 
 def of_uri(uri: str, given: str | None, task: str | None, file: str | None) -> Recipe:
