@@ -27,6 +27,7 @@ from modelyard.cluster.process import LEASE_NAME
 from modelyard.kube.election import LEASE
 from modelyard.resources import keys
 from modelyard.resources.kinds import POD
+from modelyard.resources.pods import is_serving
 from tests.support.helm import CHART, run_tool
 from tests.support.waiting import until
 from tests.support.yard import Yard
@@ -65,14 +66,43 @@ class ClusterYard(Yard):
     def install(self, *flags):
         """Install or upgrade the release. `flags` go to helm, such as `--set NAME=VALUE`."""
         assert not (flags and "PYTEST_XDIST_WORKER" in os.environ), "give this test the marker `alone`"
-        repository, _, tag = self.image.rpartition(":")
         values = {
-            "image": {"repository": repository, "tag": tag, "pullPolicy": "Never"},
+            "image": self._image_values(),
+            "console": {"enabled": False},
             "controller": _SMALL,
             "gateway": _SMALL | {"url": self.url, "service": {"type": "NodePort", "nodePort": NODE_PORT}},
         }
         waiting = ["--wait", "--timeout", "180s"]
         self.helm("upgrade", "--install", "modelyard", CHART, "--values", "-", *waiting, *flags, stdin=values)
+
+    def _image_values(self):
+        repository, _, tag = self.image.rpartition(":")
+        return {"repository": repository, "tag": tag, "pullPolicy": "Never"}
+
+    @contextlib.contextmanager
+    def console(self):
+        """A port-forward's URL. The chart's console runs only meanwhile, to keep upgrades quick."""
+        only = ["--show-only", "templates/console.yaml", "--kube-version", "1.34.0", "--values", "-"]
+        objects = self.helm(
+            "template", "modelyard", CHART, *only, stdin={"image": self._image_values()}
+        ).stdout
+        system = ["-n", self.system_namespace]
+        self.kubectl("apply", *system, "-f", "-", stdin=objects)
+        try:
+            until(lambda: any(map(is_serving, self.parts("console"))), 120)
+            kubectl = [os.environ.get("KUBECTL", "kubectl"), *self.target, *system]
+            command = [*kubectl, "port-forward", "--address=127.0.0.1", "service/modelyard-console", ":80"]
+            with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as forward:
+                try:
+                    # "Forwarding from ADDRESS -> PORT"
+                    yield f"http://{forward.stdout.readline().split()[2]}"
+                finally:
+                    forward.terminate()
+        except AssertionError as error:
+            error.add_note(self.logs("console"))
+            raise
+        finally:
+            self.kubectl("delete", *system, "--cascade=foreground", "-f", "-", stdin=objects)
 
     def uninstall(self):
         self.helm("uninstall", "modelyard", "--ignore-not-found", "--wait")

@@ -111,6 +111,11 @@ class LocalYard(Yard):
         """Call a URL as another workload would, and return the reply's JSON."""
         return httpx2.post(url, json=body, trust_env=False, verify=False).raise_for_status().json()
 
+    @contextlib.contextmanager
+    def console(self):
+        """The console's URL."""
+        yield self.console_url
+
     def stop(self):
         self.process.terminate()
         try:

@@ -3,6 +3,7 @@
 from typing import Literal
 
 from modelyard.control import reasons
+from modelyard.control.status import conditions_of
 from modelyard.resources import keys
 from modelyard.resources.kinds import INFERENCE_GRAPH, LLM_SERVICE, Json, Kind
 
@@ -25,6 +26,7 @@ def summary(kind: Kind, obj: Json) -> Json:
         "serves": _serves(kind, obj.get("spec", {})),
         "url": obj.get("status", {}).get("url", ""),
         "stopped": _is_told_to_stop(obj),
+        "ready": conditions_of(obj).get("Ready", {}).get("status") == "True",
         "state": state,
         "tone": tone,
         "reason": cause.get("reason", ""),
@@ -38,7 +40,7 @@ def is_seen(obj: Json) -> bool:
 
 
 def _standing(obj: Json) -> tuple[str, Tone, Json]:
-    conditions = {each["type"]: each for each in obj.get("status", {}).get("conditions") or ()}
+    conditions = conditions_of(obj)
     ready, update = conditions.get("Ready"), conditions.get("UpToDate", {"status": "True"})
     if obj["metadata"].get("deletionTimestamp"):
         return "Deleting", "off", {}

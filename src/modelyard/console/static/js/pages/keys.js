@@ -60,7 +60,7 @@ function allowance([model, { rates, costPerToken }]) {
 
 const QUOTAS = [
   ["Subscription", (each) => [h("b", each.name), h("small", each.tenant)]],
-  ["For", (each) => h("p.cause", each.owners?.join(", ") ?? "You")],
+  ["For", (each) => h("p.brief", each.owners?.join(", ") ?? "You")],
   ["Quota of each user", (each) => Object.entries(each.models).map(allowance)],
   ["", (each) => each.phase && pill(each.phase, PHASE_TONES[each.phase] ?? "bad"), "number"],
 ];

@@ -22,7 +22,9 @@ export function servicesPage(signal, about) {
     placeholder: "Search by name or state",
     "aria-label": "Search services",
     oninput: () => list.draw(),
-    onkeydown: (event) => event.key === "Enter" && list.element.querySelector(".opens")?.click(),
+    onkeydown(event) {
+      if (event.key === "Enter") list.element.querySelector(".opens")?.click();
+    },
   });
   const namespace = h("input", {
     placeholder: "All namespaces",
@@ -55,7 +57,7 @@ export function servicesPage(signal, about) {
 function totals(services) {
   const sum = (key) => services.reduce((total, each) => total + (latest(each, key) || 0), 0);
   const measured = services.some((each) => each.points.length);
-  const [ready, troubled] = [services.filter((each) => each.tone === "good"), services.filter(needsAttention)];
+  const [ready, troubled] = [services.filter((each) => each.ready), services.filter(needsAttention)];
   return h(
     "div.tiles",
     tile("Ready", figure(ready.length, `of ${services.length}`)),
@@ -81,12 +83,12 @@ function matching(services, query) {
 function named(service) {
   const link = h("a.opens", { href: `#${pathOf(service)}` }, service.name);
   const facts = [service.namespace, KINDS[service.kind], service.serves].filter(Boolean).join(" · ");
-  return h("div.named", h("span.emblem", icon(service.kind)), h("div", link, h("small.cause", facts)));
+  return h("div.named", h("span.emblem", icon(service.kind)), h("div", link, h("small.brief", facts)));
 }
 
 const standing = ({ state, tone, reason, message }) => [
   pill(state, tone),
-  message && h("small.cause", [reason, message].filter(Boolean).join(": ")),
+  message && h("small.brief", [reason, message].filter(Boolean).join(": ")),
 ];
 
 const COLUMNS = [

@@ -5,7 +5,7 @@ import { figure } from "./widgets.js";
 
 const box = (style, ...content) =>
   svg("svg", { class: style, viewBox: "0 0 100 100", preserveAspectRatio: "none", "aria-hidden": "true" }, content);
-const spanOf = (points) => Math.max(30, points.length && points.at(-1).time - points[0].time);
+const spanOf = (points) => Math.max(20, points.length && points.at(-1).time - points[0].time);
 const highest = (points, measures) => Math.max(0, ...measures.flatMap((each) => points.map(each)).filter(Number.isFinite));
 
 /** A stretch for each run of points that have a value. */
@@ -25,8 +25,10 @@ const line = (runs) => runs.map((run) => `M${run[0]}L${run.join("L")}`).join("")
 const area = (runs) => runs.map((run) => `M${run[0][0]},100L${run.join("L")}V100Z`).join("");
 const filled = (runs) => [svg("path.area", { d: area(runs) }), svg("path.line", { d: line(runs) })];
 
-export const sparkline = (points, measure) =>
-  box("spark", filled(stretches(points, measure, highest(points, [measure]) * 1.1)));
+export function sparkline(points, measure) {
+  const peak = highest(points, [measure]);
+  return box(peak ? "spark" : "spark off", filled(stretches(points, measure, peak * 1.1)));
+}
 
 /** `second` is a further measure and its name, drawn dashed. `most` caps the scale. */
 export function chart(points, { title, measure, format, unit, second, tone, most = Infinity }) {
@@ -36,7 +38,7 @@ export function chart(points, { title, measure, format, unit, second, tone, most
   const span = spanOf(points);
   return h(
     "figure.card.chart",
-    { class: tone, "aria-label": title },
+    { class: peak ? tone : "off", "aria-label": title },
     h(
       "figcaption",
       h("div.row.spread", h("small", title), second && h("small", `${second.name} ${now(second.measure)}`)),

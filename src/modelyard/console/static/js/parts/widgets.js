@@ -1,7 +1,7 @@
 // The small pieces that pages are made of.
 
 import { h } from "../dom.js";
-import { relative, sentence } from "../format.js";
+import { relative } from "../format.js";
 import { icon } from "./icons.js";
 
 export const pill = (text, tone) => h("span.pill", { class: tone }, text);
@@ -30,7 +30,7 @@ export const notice = (tone, title, text, ...more) =>
 
 export function problem(error, title = { 403: "Not allowed", 404: "Not found" }[error.status] ?? "That did not work") {
   const tone = error.status === 403 ? "warn" : "bad";
-  return h("div.notice", { class: tone, role: "alert" }, h("strong", title), h("p", sentence(error.message)));
+  return h("div.notice", { class: tone, role: "alert" }, h("strong", title), h("p", error.message));
 }
 
 /** Each column is its heading, a function from an item to a cell, and perhaps a class. */

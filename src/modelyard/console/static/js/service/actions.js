@@ -30,7 +30,7 @@ export function actions(service, refresh) {
       make("promote", "Promote", {
         consequence: "The canary gets every request, and becomes the stable revision.",
         more: onTrial ? null : choice,
-        style: "primary",
+        style: service.reason !== "RolledBack" && "primary",
       }),
     earlier && h("button", { "data-key": "undo", onclick: () => askToRestore(service, refresh, earlier) }, icon("undo"), "Roll back"),
     service.kind !== "ig" && make("restart", "Restart", { consequence: "Every replica is replaced, as in an update." }),

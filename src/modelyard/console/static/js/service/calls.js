@@ -53,7 +53,10 @@ export function exchange({ api, signal, editor, above, route, onReply }) {
     }
   }
 
-  const onkeydown = (event) => event.key === "Enter" && (event.ctrlKey || event.metaKey) && form.requestSubmit();
+  function onkeydown(event) {
+    if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) form.requestSubmit();
+  }
+
   const form = h(
     "form.body.stack",
     { onsubmit, onkeydown },

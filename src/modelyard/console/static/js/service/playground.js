@@ -16,7 +16,7 @@ export function playgroundTab({ signal, api }) {
     const { route } = service;
     if (isOpen) return;
     if (route?.private) return update(element, obstacle("It is private", "Only other workloads may call it."));
-    if (!route || ["Failed", "Starting", "Blocked"].includes(service.state)) {
+    if (!route || !service.ready) {
       return update(element, obstacle("It is not serving", "The playground opens once it is."));
     }
     isOpen = true;
