@@ -71,7 +71,8 @@ def on_the_cluster(request):
         yard.install(*(f"--set-json=settings.{key}={json.dumps(value)}" for key, value in settings.items()))
         yield yard
     finally:
-        yard.install("--reset-values")
+        # The old pods serve until the new ones are ready.
+        yard.install("--reset-values", "--wait=false")
         yard.kubectl("delete", "pod", "collector")
 
 
