@@ -96,7 +96,7 @@ def test_a_repository_that_is_not_clear_is_not_guessed(publish, names, architect
 @pytest.mark.parametrize(
     ("files", "expected"),
     [
-        ({"a.pkl": "", "notes.txt": "hello"}, ("sklearn",)),
+        ({"a.pkl": "", "notes.txt": "hello", "metrics.json": "{}"}, ("sklearn",)),
         ({"model.bst": "tree\n"}, ("lightgbm",)),
         ({"weights": "GGUF"}, ("llm",)),
         ({"config.json": '{"architectures": ["GPT2LMHeadModel"]}', **dict.fromkeys(WEIGHTS, "")}, ("llm",)),

@@ -5,8 +5,8 @@ from datetime import UTC, datetime
 
 from modelyard.cli.formats import as_yaml
 from modelyard.cli.output import Columns
-from modelyard.cli.replicas import pods_of, restarts_of, state_of
 from modelyard.kube.client import Client
+from modelyard.kube.replicas import pods_of, restarts_of, state_of
 from modelyard.resources.documents import LAST_APPLIED
 from modelyard.resources.kinds import EVENT, SECRET, SERVED_KINDS, Json, kind_of
 

@@ -4,11 +4,11 @@ import click
 
 from modelyard.cli.discovery import Catalog
 from modelyard.cli.output import remark, say
-from modelyard.cli.replicas import blocking_container, container_names, most_telling, pods_of
 from modelyard.cli.selection import find_named
 from modelyard.cli.waiting import cause_of, condition_of
 from modelyard.errors import ModelyardError
 from modelyard.kube.client import Client, object_path
+from modelyard.kube.replicas import blocking_container, container_names, most_telling, pods_of
 from modelyard.resources.kinds import POD, SERVED_KINDS, Json
 
 

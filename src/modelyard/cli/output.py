@@ -14,6 +14,12 @@ def plain(text: str) -> str:
     return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
+def as_cell(text: str, delimiter: str = ",") -> str:
+    """With no start of a formula, also where a spreadsheet splits the line at a delimiter of its own."""
+    others = ",;\t\n".replace(delimiter, "")
+    return re.sub(rf'(?:^|(?<=[{others}]))(?=[\s"]*[=+\-@\uff1d\uff0b\uff0d\uff20])', "'", plain(text))
+
+
 def say(text: str = "") -> None:
     """A result, on standard output."""
     click.echo(plain(text))

@@ -1,8 +1,8 @@
 """Sending requests until a count or a time is reached, with a bounded number in flight."""
 
 import asyncio
+import contextlib
 import itertools
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from time import perf_counter, process_time
@@ -12,7 +12,7 @@ import httpx2
 from modelyard.cli.bench.samples import NO_CONNECTION, TimedCall
 from modelyard.cli.bench.tally import Tally
 from modelyard.cli.calls.endpoint import Endpoint
-from modelyard.cli.progress import progress_bar
+from modelyard.cli.progress import Show, progress_bar
 from modelyard.http.client import Pool
 from modelyard.http.sockets import allow_many_connections
 from modelyard.tasks import race, terminated
@@ -48,12 +48,11 @@ class Load:
         """A signal ends it at once, and the requests then in flight are not counted."""
         allow_many_connections()
         pool = Pool(*self._address, self._endpoint.tls)
-        began, cpu_before = perf_counter(), process_time()
-        try:
-            await race(self._call_all(pool, began), self._show_progress(began), terminated())
-        finally:
-            pool.close()
-        self.tally.seconds, self.tally.cpu_seconds = perf_counter() - began, process_time() - cpu_before
+        # The bar is slow to set up, which must not count as a reply's time.
+        with progress_bar(1) as show, contextlib.closing(pool):
+            began, cpu_before = perf_counter(), process_time()
+            await race(self._call_all(pool, began), self._show_progress(show, began), terminated())
+            self.tally.seconds, self.tally.cpu_seconds = perf_counter() - began, process_time() - cpu_before
 
     async def _call_all(self, pool: Pool, began: float) -> None:
         await asyncio.gather(*(self._call(pool, began) for _ in range(self._limits.concurrency)))
@@ -62,18 +61,16 @@ class Load:
     async def _call(self, pool: Pool, began: float) -> None:
         limits, deadline = self._limits, began + self._limits.seconds
         while (number := next(self._numbers)) < limits.requests:
-            start = perf_counter()
-            # Timing a late request from when it was due keeps a stall from hiding the wait that it causes.
-            due = began + number / limits.rate if limits.rate else math.inf
-            if number and max(start, due if limits.rate else 0) >= deadline:
+            now = perf_counter()
+            due = began + number / limits.rate if limits.rate else now
+            if number and max(now, due) >= deadline:
                 return
-            if limits.rate and due > start:
-                await asyncio.sleep(due - start)
-                due = math.inf
+            if due > now:
+                await asyncio.sleep(due - now)
             body = next(self._bodies)
-            call = TimedCall(
-                self._target, self._headers, body, min(due, perf_counter()), self._endpoint.timeout
-            )
+            # Timing a late request from when it was due keeps a stall from hiding the wait that it causes.
+            start = due if due < now else perf_counter()
+            call = TimedCall(self._target, self._headers, body, start, self._endpoint.timeout)
             pool.send(call)
             try:
                 sample = await call.result
@@ -83,10 +80,9 @@ class Load:
             if sample.error == NO_CONNECTION:
                 await asyncio.sleep(_SECONDS_AFTER_REFUSAL)
 
-    async def _show_progress(self, began: float) -> None:
+    async def _show_progress(self, show: Show, began: float) -> None:
         tally, limits = self.tally, self._limits
-        with progress_bar(1) as show:
-            while True:
-                share = max(tally.total / limits.requests, (perf_counter() - began) / limits.seconds)
-                show(min(share, 1), f"{tally.total:,} requests, {tally.failed:,} failed")
-                await asyncio.sleep(_SECONDS_BETWEEN_DRAWS)
+        while True:
+            share = max(tally.total / limits.requests, (perf_counter() - began) / limits.seconds)
+            show(min(share, 1), f"{tally.total:,} requests, {tally.failed:,} failed")
+            await asyncio.sleep(_SECONDS_BETWEEN_DRAWS)

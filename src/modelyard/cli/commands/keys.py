@@ -5,6 +5,7 @@ from modelyard.cli.options import Target
 from modelyard.cli.output import Columns, remark, say
 from modelyard.resources.keys import SYSTEM_NAMESPACE
 
+_BY = "modelyard keys"
 _COLUMNS = {
     "ID": "id",
     "NAME": "name",
@@ -52,8 +53,8 @@ def create(
 ) -> None:
     """Print a new key, once it works. It cannot be shown again."""
     from modelyard.access.callers import Caller
+    from modelyard.access.keys.stored import StoredKeys
     from modelyard.cli.connection import run
-    from modelyard.cli.keys import StoredKeys
     from modelyard.kube.client import Client
 
     if not all(word.strip() and word.isprintable() for word in (user, tenant, *groups)):
@@ -63,7 +64,7 @@ def create(
     wish = {"name": name or user[:128], "subscription": subscription, "expiresIn": expires_in}
 
     async def work(client: Client) -> None:
-        say(await StoredKeys(client, _namespace(target)).create(wish, owner, tenant, timeout))
+        say(await StoredKeys(client, _namespace(target), _BY, remark).create(wish, owner, tenant, timeout))
 
     run(target, work)
 
@@ -80,13 +81,13 @@ def list_keys(
 
     from modelyard.access.keys.minting import utc_now
     from modelyard.access.keys.records import Filters
+    from modelyard.access.keys.stored import StoredKeys
     from modelyard.cli.connection import run
-    from modelyard.cli.keys import StoredKeys
     from modelyard.kube.client import Client
 
     async def work(client: Client) -> None:
         filters = Filters(user, subscription, include_ephemeral=True)
-        records = await StoredKeys(client, _namespace(target)).find(filters, tenant)
+        records = await StoredKeys(client, _namespace(target), _BY, remark).find(filters, tenant)
         shown = [record.shown(utc_now()) for record in records]
         if output == "json":
             say(json.dumps(shown, indent=2))
@@ -114,15 +115,15 @@ def revoke(
 ) -> None:
     """Revoke keys, and return once no gateway accepts them."""
     from modelyard.access.keys.records import Filters
+    from modelyard.access.keys.stored import StoredKeys
     from modelyard.cli.connection import run
-    from modelyard.cli.keys import StoredKeys
     from modelyard.kube.client import Client
 
     if "" in (user, subscription, tenant) or bool(words) == bool(user or subscription or tenant):
         raise click.UsageError("name the keys either by id, or with --user, --subscription or --tenant")
 
     async def work(client: Client) -> None:
-        stored = StoredKeys(client, _namespace(target))
+        stored = StoredKeys(client, _namespace(target), _BY, remark)
         if words:
             records = [await stored.named(word) for word in words]
         else:

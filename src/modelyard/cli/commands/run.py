@@ -54,6 +54,7 @@ def command(
     from modelyard.cli.running.deploying import Deployment
     from modelyard.cli.running.hints import show_hints
     from modelyard.cli.running.manifest import checked, located, manifest, name_for
+    from modelyard.cli.running.recipes import HUGGING_FACE
     from modelyard.kube.client import Client
     from modelyard.storage.uris import local_path, provider_of
 
@@ -61,11 +62,11 @@ def command(
     path = local_path(location)
     if file and provider_of(location) != "huggingface":
         raise click.UsageError("--file is for hf://; elsewhere, name the file in MODEL")
-    if task and given not in (None, recognition.HUGGING_FACE):
+    if task and given not in (None, HUGGING_FACE):
         raise click.UsageError("--task is for --format huggingface")
     if path and not target.is_local:
         raise ModelyardError("a cluster cannot read this machine's files; upload the model, and give its URI")
-    given = recognition.HUGGING_FACE if task else given
+    given = HUGGING_FACE if task else given
     recipe = (
         recognition.of_path(path, given, task) if path else recognition.of_uri(location, given, task, file)
     )

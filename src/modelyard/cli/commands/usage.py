@@ -54,20 +54,22 @@ def command(
     A DAY is a date in UTC, such as 2026-03-01, or a number of days ago, such as 7d.
     On a cluster, -n names the namespace that modelyard is installed in, if it is not modelyard-system.
     """
+    from modelyard.access.quotas import sums
+    from modelyard.access.quotas.statements import read_rows
     from modelyard.cli import connection, usage
-    from modelyard.cli.statements import read_rows
     from modelyard.kube.client import Client
 
-    days = usage.day_number(since or usage.FIRST_DAY), usage.day_number(until or date.max)
+    days = sums.day_number(since or sums.FIRST_DAY), sums.day_number(until or date.max)
     if days[0] > days[1]:
         raise click.UsageError(f"--since {since} is after --until {until}")
 
     async def show(client: Client) -> None:
-        rows = await read_rows(client, target.namespace or SYSTEM_NAMESPACE, *days, direct=target.is_local)
-        lines = usage.summed((row for row in rows if tenant in (None, row.labels.tenant)), by)
-        if output == "table" and not lines:
+        namespace = target.namespace or SYSTEM_NAMESPACE
+        rows = await read_rows(client, namespace, *days, direct=target.is_local, remark=remark)
+        rows = [row for row in rows if tenant in (None, row.labels.tenant)]
+        if output == "table" and not rows:
             remark("No usage is recorded for that.")
         else:
-            click.echo(usage.FORMATS[output]([*by, *usage.SUMS], lines), nl=False)
+            click.echo(usage.formatted(rows, by, output), nl=False)
 
     connection.run(target, show)

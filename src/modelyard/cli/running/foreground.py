@@ -8,7 +8,7 @@ from importlib.util import find_spec
 from modelyard import tasks
 from modelyard.cli.options import Target
 from modelyard.cli.output import remark
-from modelyard.cli.running.recognition import GGUF, Recipe
+from modelyard.cli.running.recipes import GGUF, Recipe
 from modelyard.engines import catalog
 from modelyard.errors import MissingExtraError, ModelyardError
 from modelyard.http.sockets import listen

@@ -9,7 +9,8 @@ from pathlib import Path, PurePosixPath
 from urllib.parse import unquote
 
 from modelyard.admission.review import review
-from modelyard.cli.running.recognition import Recipe, parts_of
+from modelyard.cli.running.hub import parts_of
+from modelyard.cli.running.recipes import Recipe
 from modelyard.errors import ModelyardError
 from modelyard.plan.lookup import StaticLookup
 from modelyard.plan.types import Environment

@@ -3,17 +3,13 @@
 import csv
 import io
 import itertools
-import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from modelyard.cli.output import plain, say
+from modelyard.cli.output import as_cell, say
 from modelyard.cli.tables.cells import NUMBER_FORMS, form_of
 from modelyard.cli.tables.table import Table
 from modelyard.errors import ModelyardError
-
-# Where a formula could begin: a spreadsheet splits at its own delimiter, which may not be ours.
-_BEFORE_FORMULA = re.compile(r'(?:^\s*|(?<=[,;\t\n]))(?="*[-=+@\uff0d\uff1d\uff0b\uff20])')
 
 
 class Sheet:
@@ -46,8 +42,9 @@ class Sheet:
     def _text(self, value: Any) -> str:
         if not isinstance(value, str):
             return "" if value is None else str(value).replace(".", self._decimal)
-        text = plain(value.replace("\r\n", "\n"))
-        return text if form_of(text) in NUMBER_FORMS else _BEFORE_FORMULA.sub("'", text)
+        return (
+            value if form_of(value) in NUMBER_FORMS else as_cell(value.replace("\r\n", "\n"), self._delimiter)
+        )
 
 
 def _cells(name: str, value: Any) -> Iterator[tuple[str, Any]]:
