@@ -214,6 +214,7 @@ def test_a_credential_goes_only_where_the_user_meant(cli, yard, server):
     assert "answered 307" in cli(*ask, "--url", server.url, code=1, token=token).stderr
     assert [each.headers["authorization"] for each in server.seen] == [token]
     assert "secret" not in cli(*ask, code=2, token="a\nsecret").stderr
+    assert "secret" not in cli(*ask, "--url", server.url.replace("//", "//ann:secret@"), code=2).stderr
 
 
 def test_chat_takes_arguments_or_a_pipe(cli):

@@ -26,6 +26,7 @@ from modelyard.errors import ModelyardError
 _CREDENTIALS = ("authorization", "x-api-key", "cookie")
 _LOOPBACK = ("127.0.0.1", "::1", "localhost")
 _CONNECT_SECONDS = 10
+_HIGHEST_PORT = 65535
 _LONGEST_CAUSE = 2000
 
 
@@ -136,7 +137,8 @@ def _given_url(text: str, service: Service) -> str:
         url = httpx2.URL(text)
     except httpx2.InvalidURL:
         url = httpx2.URL()
-    if url.scheme not in ("http", "https") or not url.host or url.userinfo or url.query or url.fragment:
+    has_address = url.scheme in ("http", "https") and url.host and (url.port or 0) <= _HIGHEST_PORT
+    if not has_address or url.userinfo or url.query or url.fragment:
         raise click.BadParameter(
             "use http(s)://HOST[:PORT][/PATH], with no user or query", param_hint="--url"
         )
