@@ -43,6 +43,11 @@ def status(code):
     return {"map": {"headers": [{"key": b":status", "raw_value": b"%d" % code}]}}
 
 
+def served_by(address):
+    field = {"key": b"x-gateway-destination-endpoint-served", "value": {"text": address}}
+    return {"namespaces": [{"key": b"envoy.lb", "value": {"fields": [field]}}]}
+
+
 @pytest.fixture
 async def rig():
     async with contextlib.AsyncExitStack() as stack:
@@ -97,10 +102,53 @@ async def test_trailers_end_a_request_and_a_reply(rig):
 async def test_the_load_moves_to_the_fallback_that_served(rig):
     call = await rig.routed()
     assert [rig.pool.endpoints[each].in_flight for each in call.order] == [1, 0]
-    served = {"key": b"x-gateway-destination-endpoint-served", "value": {"text": call.order[1]}}
-    metadata = {"namespaces": [{"key": b"envoy.lb", "value": {"fields": [served]}}]}
-    await (await rig.say(call, response_headers=status(200), metadata=metadata)).read()
+    await (await rig.say(call, response_headers=status(200), metadata=served_by(call.order[1]))).read()
     assert [rig.pool.endpoints[each].in_flight for each in call.order] == [0, 1]
+
+
+async def test_a_fallback_that_has_left_the_pool_is_not_remembered(rig):
+    call = await rig.routed()
+    gone = rig.pool.endpoints[call.order[1]]
+    rig.pool.set_members({call.order[0]: rig.members[call.order[0]]})
+    await (await rig.say(call, response_headers=status(200), metadata=served_by(call.order[1]))).read()
+    assert not gone.in_flight
+
+
+async def test_a_path_is_scheduled_as_the_engine_will_read_it(rig):
+    await rig.routed(**{":path": "/v1/%63ompletions?a=b"})
+    assert rig.pool.admitted == 1
+
+
+async def test_every_spelling_of_a_steering_header_is_removed(rig):
+    stems = ("prefiller-host-port", "encoder-hosts-ports", "kv-cache-source-host-port")
+    names = {prefix + stem for prefix in ("x-", "x-llm-d-") for stem in stems}
+    call = await rig.say(request_headers=head(**dict.fromkeys(names, "a:1")), request_body=WHOLE)
+    assert set(map(bytes.decode, (await call.read()).request_headers.change.headers.remove)) == names
+
+
+@pytest.mark.parametrize("steps", range(1, 6))
+async def test_a_call_that_breaks_off_at_any_step_leaves_nothing(rig, steps):
+    parts = [
+        {"request_headers": head()},
+        {"request_body": {"body": b'{"model": "m", "stream": true, '}},
+        {"request_body": {"body": b'"prompt": "Hello"}', "end_of_stream": True}},
+        {"response_headers": status(200)},
+        {"response_body": {"body": b"data: 1\n\n"}},
+    ]
+    call = rig.method()
+    for part in parts[:steps]:
+        await rig.say(call, **part)
+    for _ in range(steps - 1 if steps > 2 else 0):
+        await call.read()
+
+    def held():
+        page, gauges = rig.picker.metrics.page().decode(), ("request_running", "inflight_requests")
+        counts = [sample_sum(page, f"llm_d_epp_{name}") for name in (*gauges, "inflight_tokens")]
+        return any((*counts, rig.pool.monitor.in_flight, rig.picker.server.buffered_bytes))
+
+    await eventually(held)
+    call.cancel()
+    await eventually(lambda: not held())
 
 
 async def test_a_request_that_the_proxy_has_answered_leaves_the_queue(rig):

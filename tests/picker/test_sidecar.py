@@ -3,14 +3,18 @@
 import asyncio
 import contextlib
 import json
+from datetime import timedelta
 from types import SimpleNamespace
 
 import httpx2
 import pytest
 
+from modelyard import pki
 from modelyard.http.client import Pool
 from modelyard.http.server import Server
 from modelyard.http.sockets import listen
+from modelyard.http.tls import ServedCertificate
+from modelyard.picker.certificates import verified
 from modelyard.picker.members import Member
 from modelyard.picker.sidecar import Sidecar
 from tests.support.waiting import eventually
@@ -40,11 +44,11 @@ class Engine:
 async def pod():
     async with contextlib.AsyncExitStack() as stack:
 
-        async def started(owner):
+        async def started(owner, tls=None):
             sock = listen("127.0.0.1:0")
             owner.port = sock.getsockname()[1]
             owner.address = f"127.0.0.1:{owner.port}"
-            await owner.server.start(sock)
+            await owner.server.start(sock, tls)
             stack.push_async_callback(owner.server.drain, 0)
             return owner
 
@@ -123,6 +127,25 @@ async def test_after_a_failed_transfer_the_request_is_sent_once_more_unsplit(pod
     reply = await pod.post()
     assert (reply.status_code, reply.json()) == (500, 2)
     assert pod.engine.bodies() == [BODY | {"kv_transfer_params": OFFER}, BODY]
+
+
+async def test_a_prefiller_is_trusted_by_what_the_authoritys_file_holds_now(pod, tmp_path, caplog):
+    day, certificate = timedelta(days=1), ServedCertificate()
+    old, new = pki.new_authority("old", day), pki.new_authority("new", day)
+    pair = pki.issue(new, ["elsewhere"], day)
+    certificate.load(pair.certificate, pair.key)
+    (tmp_path / "ca.crt").write_bytes(old.certificate)
+    prefiller = await pod.started(Engine(), certificate.context)
+    sidecar = await pod.started(Sidecar(Pool("127.0.0.1", pod.engine.port), verified(tmp_path)))
+    sidecar.set_members({b"p:1": Member("prefill", "uid", "127.0.0.1", prefiller.port, 0, {}, ready=True)})
+    prefiller.replies, pod.engine.replies = [(200, {"kv_transfer_params": OFFER})], [(200, {}), (200, {})]
+    url, headers = f"http://{sidecar.address}/v1/completions", {"x-prefiller-host-port": "p:1"}
+
+    await pod.client.post(url, json=BODY, headers=headers)
+    assert "certificate verify failed" in caplog.text
+    (tmp_path / "ca.crt").write_bytes(new.certificate)
+    await pod.client.post(url, json=BODY, headers=headers)
+    assert pod.engine.bodies() == [BODY, BODY | {"kv_transfer_params": OFFER}]
 
 
 async def test_a_caller_that_leaves_ends_its_prefill(pod):

@@ -14,7 +14,8 @@ STEERING_HEADERS = frozenset(
     (
         DESTINATION_HEADER,
         PREFILLER_HEADER,
-        *b"x-prefiller-url x-encoder-hosts-ports x-data-parallel-host-port".split(),
+        *b"x-prefiller-url x-data-parallel-host-port x-encoder-hosts-ports x-kv-cache-source-host-port "
+        b"x-llm-d-prefiller-host-port x-llm-d-encoder-hosts-ports x-llm-d-kv-cache-source-host-port".split(),
     )
 )
 

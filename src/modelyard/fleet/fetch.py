@@ -13,7 +13,7 @@ _MOST_BYTES = 16 * MIB
 class Fetch(Call):
     """A GET, or a POST of JSON. `done` hears the status and body, or status 0 when no whole reply came."""
 
-    __slots__ = ("_done", "_parts", "_size", "_status", "_timer")
+    __slots__ = ("_done", "_parts", "_size", "_status", "_timer", "fault")
 
     def __init__(
         self,
@@ -33,7 +33,9 @@ class Fetch(Call):
         self._done = done
         self._parts: list[bytes] = []
         self._size = self._status = 0
-        self._timer = asyncio.get_running_loop().call_later(seconds, self._give_up)
+        # Why no whole reply came.
+        self.fault = ""
+        self._timer = asyncio.get_running_loop().call_later(seconds, self._give_up, "it took too long")
         pool.send(self)
 
     def cancel(self) -> None:
@@ -48,14 +50,15 @@ class Fetch(Call):
         self._parts.append(data)
         self._size += len(data)
         if self._size > _MOST_BYTES:
-            self._give_up()
+            self._give_up("the reply is too large")
         elif done:
             self._timer.cancel()
             self._done(self._status, b"".join(self._parts))
 
     def on_failure(self, failure: Failure) -> None:
-        self._give_up()
+        self._give_up(failure.reason)
 
-    def _give_up(self) -> None:
+    def _give_up(self, fault: str) -> None:
+        self.fault = fault
         self.cancel()
         self._done(0, b"")

@@ -10,14 +10,16 @@ from modelyard.scheduling.endpoints import Endpoint
 from modelyard.scheduling.precise import PreciseIndex
 
 
-def index_events(subscriber: Subscriber, endpoint: Endpoint, index: PreciseIndex, dial: int | None) -> Watch:
-    """`dial` is the port where the engine waits for subscribers, if it does."""
+def index_events(
+    subscriber: Subscriber, endpoint: Endpoint, index: PreciseIndex, dial: int | None, rank: int = 0
+) -> Watch:
+    """`dial` is the port where a pod's engines wait for subscribers, if they do. Each adds its `rank`."""
     host, port = endpoint.handle.pool.address
     names = [host_port(host, port), f"{host}:{port}"]
-    # On one machine all replicas have the same address, so it names none of them.
-    if not ipaddress.ip_address(host).is_loopback:
+    # An address alone names a pod's first engine. On one machine, where all share it, it names none.
+    if rank == 0 and not ipaddress.ip_address(host).is_loopback:
         names.append(host)
-    publisher = f"tcp://{host_port(host, dial)}" if dial else None
+    publisher = f"tcp://{host_port(host, dial + rank)}" if dial else None
     return subscriber.watch(dict.fromkeys(names), partial(_apply, index, endpoint), publisher)
 
 

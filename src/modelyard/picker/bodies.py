@@ -1,6 +1,7 @@
 """Reading and changing a caller's body and its reply, and what is said to a caller that is refused."""
 
 from dataclasses import dataclass
+from urllib.parse import unquote_to_bytes
 
 import msgspec
 
@@ -65,8 +66,8 @@ def read_body(data: bytes, encoding: bytes | None) -> Body:
 
 
 def scheduled_api(target: bytes) -> bytes | None:
-    """A picker sees the path before the route removes its prefix."""
-    path = target.partition(b"?")[0]
+    """A picker sees the path before the route removes its prefix, and before the engine unescapes it."""
+    path = unquote_to_bytes(target.partition(b"?")[0])
     return next((api for api in _LONGEST_FIRST if path.endswith(api)), None)
 
 

@@ -4,7 +4,9 @@ import asyncio
 import logging
 import ssl
 from datetime import timedelta
+from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 from modelyard import pki
 from modelyard.http.tls import ServedCertificate
@@ -43,7 +45,29 @@ def unverified() -> ssl.SSLContext:
 
 def verified(folder: Path | None) -> ssl.SSLContext:
     """The pool's own authority, `ca.crt`, vouches for any pod: certificates are made before addresses are."""
-    if folder is None or not (authority := folder / "ca.crt").exists():
+    if folder is None:
+        return ssl.create_default_context()
+    context = _FollowingTrust(ssl.PROTOCOL_TLS_CLIENT)
+    context.authority = folder / "ca.crt"
+    return context
+
+
+class _FollowingTrust(ssl.SSLContext):
+    """It hands each new connection to a context that trusts what the file holds now."""
+
+    authority: Path
+
+    def wrap_bio(self, *args: Any, **options: Any) -> ssl.SSLObject:
+        try:
+            content = self.authority.read_bytes()
+        except FileNotFoundError:
+            content = None
+        return _trusting(self.authority, content).wrap_bio(*args, **options)
+
+
+@lru_cache(maxsize=1)
+def _trusting(authority: Path, content: bytes | None) -> ssl.SSLContext:
+    if content is None:
         return ssl.create_default_context()
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.check_hostname = False

@@ -87,9 +87,9 @@ class Placement:
         self._record.status = status
         if decision is None:
             return []
-        if fallback := [each for each in decision.fallbacks if each.handle.address == served_by]:
+        if (server := self._pool.endpoints.get(served_by)) and server in decision.fallbacks:
             decision.finished(now)
-            decision = self._decision = self._pool.scheduler.schedule(request, fallback, now) or decision
+            decision = self._decision = self._pool.scheduler.schedule(request, [server], now) or decision
         self._forget_prompt()
         if status == 200 and request.stream:
             self._first_token_mark = FIRST_TOKEN_MARKS.get(self._api, b"")

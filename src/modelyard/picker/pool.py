@@ -1,7 +1,7 @@
 """A pool's ready endpoints, with the scheduler, the gate and the monitor that the gateway also uses."""
 
 import ssl
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from modelyard.fleet.counters import PoolCounters
@@ -31,7 +31,7 @@ class Engine:
 
 
 class EndpointPool:
-    def __init__(self, name: str, config: Json, tls: Callable[[], ssl.SSLContext] | None = None) -> None:
+    def __init__(self, name: str, config: Json, tls: ssl.SSLContext | None = None) -> None:
         """`config` is in normal form. `tls` is for engines that serve HTTPS."""
         self.name = name
         self.scheduler = Scheduler(config)
@@ -84,13 +84,13 @@ class EndpointPool:
             self._subscriber.close()
 
     def _add(self, address: bytes, member: Member) -> Endpoint:
-        engine = Engine(address, member, Pool(member.host, member.port, self._tls() if self._tls else None))
+        engine = Engine(address, member, Pool(member.host, member.port, self._tls))
         endpoint = Endpoint(member.name, member.labels, engine)
         self.monitor.add(endpoint)
         if self._subscriber and self._precise:
             events = self._precise.kv_events_config
-            dial = events.pod_discovery_config.socket_port + member.rank if events.discover_pods else None
-            engine.watch = index_events(self._subscriber, endpoint, self._precise.index, dial)
+            dial = events.pod_discovery_config.socket_port if events.discover_pods else None
+            engine.watch = index_events(self._subscriber, endpoint, self._precise.index, dial, member.rank)
         return endpoint
 
     def _remove(self, endpoint: Endpoint) -> None:

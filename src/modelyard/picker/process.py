@@ -7,7 +7,6 @@ import ssl
 import uuid
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 from prometheus_client import CONTENT_TYPE_LATEST
@@ -146,11 +145,11 @@ def _read_config(text: str | None) -> Json:
     return parsed.config
 
 
-def _engine_tls(settings: Settings, config: Json) -> Callable[[], ssl.SSLContext] | None:
+def _engine_tls(settings: Settings, config: Json) -> ssl.SSLContext | None:
     source = Scheduler(config).find(MetricsSource) or MetricsSource()
     if (settings.engine_scheme or source.scheme) == "http":
         return None
     skips = (
         source.insecure_skip_verify if settings.skips_verification is None else settings.skips_verification
     )
-    return partial(verified, settings.cert_folder) if skips is False else unverified
+    return verified(settings.cert_folder) if skips is False else unverified()

@@ -57,13 +57,15 @@ class Relay(Call):
 
     def _on_prefill(self, status: int, reply: bytes) -> None:
         """Whatever went wrong, the engine can compute the prompt, or judge the request, itself."""
-        self._fetch = None
+        fetch, self._fetch = self._fetch, None
         if prefilled := handshake.read_prefill(reply) if status == 200 else None:
             self._unsplit_body = self.body
             self._send(handshake.decode_body(self.body, prefilled))
         else:
-            outcome = f"answered {status} with no blocks" if status else "gave no answer"
-            log.warning("%s %s, so the prompt is computed here", self._prefiller, outcome)
+            cause = (fetch and fetch.fault) or f"it answered {status} with no blocks"
+            log.warning(
+                "the prefill at %s failed, so the prompt is computed here: %s", self._prefiller, cause
+            )
             self._engine.send(self)
 
     def _send(self, body: bytes) -> None:

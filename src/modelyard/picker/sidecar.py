@@ -2,7 +2,6 @@
 
 import asyncio
 import ssl
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from socket import socket
@@ -33,12 +32,12 @@ class Settings:
     secure: bool
     cert_folder: Path | None
     engine_tls: ssl.SSLContext | None
-    prefiller_tls: Callable[[], ssl.SSLContext] | None
+    prefiller_tls: ssl.SSLContext | None
     drain_seconds: float
 
 
 class Sidecar:
-    def __init__(self, engine: Pool, prefiller_tls: Callable[[], ssl.SSLContext] | None = None) -> None:
+    def __init__(self, engine: Pool, prefiller_tls: ssl.SSLContext | None = None) -> None:
         self.server = Server(self._on_request, Limits(), refusal_body=_refusal_body)
         self._engine, self._tls = engine, prefiller_tls
         # None until the pool has been read.
@@ -81,7 +80,7 @@ class Sidecar:
 
     def _prefiller(self, address: bytes) -> Pool | None:
         if address not in self._prefillers and (member := (self._members or {}).get(address)):
-            self._prefillers[address] = Pool(member.host, member.port, self._tls() if self._tls else None)
+            self._prefillers[address] = Pool(member.host, member.port, self._tls)
         return self._prefillers.get(address)
 
 

@@ -1,6 +1,5 @@
 """`modelyard sidecar`: the prefill/decode handshake in a decode pod, with llm-d's flags."""
 
-from functools import partial
 from typing import Any
 
 import click
@@ -78,7 +77,7 @@ def command(
     from modelyard.picker.sidecar import Settings, run_sidecar
 
     skips = "prefiller" in flags["tls_insecure_skip_verify"] or flags["prefiller_tls_insecure_skip_verify"]
-    trust = unverified if skips else partial(verified, flags["cert_path"])
+    trust = unverified() if skips else verified(flags["cert_path"])
     settings = Settings(
         source=Source(namespace or "default", name, flags["pool_group"]),
         listeners={vllm_port + rank: listener(flags["host"], port + rank) for rank in range(ranks)},
