@@ -10,6 +10,11 @@ from tests.support.console import ConsoleUser, yard_token
 from tests.support.waiting import until
 from tests.support.yard import local_yard
 
+_QUICK_POLLS = """{
+  const usual = setTimeout;
+  window.setTimeout = (then, ms) => usual(then, ms === 2000 ? 400 : ms);
+}"""
+
 
 @pytest.fixture(scope="session")
 def yard(tmp_path_factory):
@@ -57,6 +62,7 @@ def visitor(browser, yard):
     """Not signed in. A script's error, a breach of the CSP or a call to elsewhere fails the test."""
     faults = []
     with browser.new_context(base_url=yard.console_url, reduced_motion="reduce") as context:
+        context.add_init_script(_QUICK_POLLS)
         page = context.new_page()
         page.on("pageerror", faults.append)
         page.on("console", lambda said: said.text.startswith("Failed to load") or faults.append(said.text))

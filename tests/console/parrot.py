@@ -17,8 +17,18 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        if body.get("endless"):
+            self.begin_and_wait()
+            return
         heard = {"path": self.path, "headers": list(map(str.lower, self.headers)), "body": body}
         self.reply(body.get("status", 200), heard | {"version": os.environ["VERSION"]})
+
+    def begin_and_wait(self):
+        self.send_response(200)
+        self.end_headers()
+        self.wfile.write(b"begun\n")
+        self.rfile.read()
+        print("the caller left", flush=True)
 
     def reply(self, status, content):
         data = json.dumps(content).encode()

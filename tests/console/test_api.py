@@ -124,6 +124,14 @@ def test_the_playground_reaches_only_the_service_that_it_names(user):
     assert user.call("isvc/parrot", "predict", "x" * 2**22).status_code == 413
 
 
+def test_a_reply_streams_and_ends_when_its_reader_leaves(user):
+    with user.stream("POST", user.path("isvc/closed", "/calls/predict"), json={"endless": True}) as reply:
+        assert next(reply.iter_lines()) == "begun"
+    (replica,) = user.service("isvc/closed")["replicas"]["items"]
+    where = {"pod": replica["name"], "container": replica["telling"]}
+    until(lambda: "the caller left" in user.service("isvc/closed", "/log", **where)["text"])
+
+
 def test_counters_are_a_services_own(user):
     counted = [("isvc/parrot", "requests"), ("isvc/parrot", "errors"), ("isvc/parrot", "latency:+Inf")]
     counted += [("isvc/private", "requests")]

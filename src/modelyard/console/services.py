@@ -83,8 +83,8 @@ async def events(request: Request) -> Response:
 async def log(request: Request) -> Response:
     subject, query = await subject_of(request), request.query_params
     path = object_path(POD, subject.namespace, checked_name(query.get("pod", "")), "log")
-    params = {"container": checked_name(query.get("container", "")), **_LOG_LIMITS}
-    async with subject.user.stream(path, params, patience=30) as response:
+    container = checked_name(query.get("container", ""))
+    async with subject.user.stream(path, {"container": container, **_LOG_LIMITS}, patience=30) as response:
         await response.aread()
     return reply({"text": click.unstyle(response.text)})
 

@@ -76,7 +76,7 @@ class Orders:
             grouped = "router" in self.service.get("status", {})
             raise ModelyardError(f"{self._title} has no canary" + "; change its group's weights" * grouped)
         if name not in canaries and (name or len(canaries) > 1):
-            raise ModelyardError(f"choose a canary of {self._title} by its name: {', '.join(canaries)}")
+            raise ModelyardError(f"choose a canary of {self._title} with --canary: {', '.join(canaries)}")
         chosen = canaries.pop(name or next(iter(canaries)))["predictor"]
         kept = {key: value for key, value in spec["predictor"].items() if key in _KEPT_AT_PROMOTION}
         spec["predictor"] = {key: value for key, value in chosen.items() if key not in _SCALING} | kept

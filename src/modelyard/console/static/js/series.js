@@ -1,6 +1,7 @@
 // From counters to series. Each gateway and engine counts from its own start, so only its growth is added up.
 
-export const KEPT_SECONDS = 300;
+const KEPT_SECONDS = 300;
+const RECENT_SECONDS = 10;
 // A longer silence, as while the tab was hidden, is left as a gap.
 const GAP_SECONDS = 20;
 
@@ -27,6 +28,16 @@ export function record(name, time, counters) {
   if (points.length || known.length) points.push({ time, seconds, grown, queue: known.length ? queue : NaN });
   histories.set(name, { time, counters, points });
   return points;
+}
+
+/** The latest points as one, since a single one of a quiet service often holds no request. */
+export function recent(points) {
+  const merged = { seconds: 0, grown: {}, queue: points.at(-1)?.queue };
+  for (const { seconds, grown } of points.filter((point) => point.time > points.at(-1).time - RECENT_SECONDS)) {
+    if (Object.keys(grown).length) merged.seconds += seconds;
+    for (const [key, growth] of Object.entries(grown)) merged.grown[key] = (merged.grown[key] ?? 0) + growth;
+  }
+  return merged;
 }
 
 // Each of these takes a point, and gives NaN where there is nothing to say.

@@ -7,14 +7,14 @@ import { live } from "../live.js";
 import { sparkline } from "../parts/chart.js";
 import { icon } from "../parts/icons.js";
 import { copyable, empty, figure, heading, notice, pill, problem, table, tile, when } from "../parts/widgets.js";
-import { rate, record } from "../series.js";
+import { rate, recent, record } from "../series.js";
 
 export const KINDS = { isvc: "Model", llmisvc: "LLM", ig: "Graph" };
 const NAMESPACE = "modelyard.namespace";
 const MOST_ROWS = 200;
 
 const needsAttention = (service) => ["bad", "warn"].includes(service.tone);
-const latest = (service, key) => (service.points.length ? rate(key)(service.points.at(-1)) : NaN);
+const latest = (service, key) => rate(key)(recent(service.points));
 
 export function servicesPage(signal, about) {
   const search = h("input", {
@@ -95,7 +95,7 @@ const COLUMNS = [
   ["Name", named],
   ["State", standing],
   ["Traffic", (each) => sparkline(each.points, rate("requests")), "wide"],
-  ["Requests/s", (each) => amount(latest(each, "requests")), "number"],
+  ["Requests/s", (each) => amount(latest(each, "requests")), "number wide"],
   ["Errors", (each) => percent(latest(each, "errors") / latest(each, "requests")), "number wide"],
   ["Created", (each) => when(each.created), "number quiet wide"],
 ];

@@ -1,6 +1,7 @@
 // Lines over time, in a box of 100 by 100 that is stretched to fit.
 
 import { h, svg } from "../dom.js";
+import { recent } from "../series.js";
 import { figure } from "./widgets.js";
 
 const box = (style, ...content) =>
@@ -34,7 +35,7 @@ export function sparkline(points, measure) {
 export function chart(points, { title, measure, format, unit, second, tone, most = Infinity }) {
   const peak = highest(points, second ? [measure, second.measure] : [measure]);
   const top = Math.min(peak * 1.15, most);
-  const now = (each) => format(points.length ? each(points.at(-1)) : NaN);
+  const now = (each) => format(each(recent(points)));
   const span = spanOf(points);
   return h(
     "figure.card.chart",
