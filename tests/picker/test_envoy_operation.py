@@ -1,7 +1,10 @@
-"""Running the picker: restarts, elections, health and certificates."""
+"""Running the picker: restarts, elections, health, certificates, the sidecar and the older API group."""
 
+import contextlib
+import json
 import socket
 import ssl
+from dataclasses import replace
 from datetime import timedelta
 from functools import partial
 
@@ -12,11 +15,18 @@ import pytest
 from benchmarks.harness.processes import free_ports
 from benchmarks.picker import envoy
 from modelyard import pki
+from modelyard.kube.client import Client
 from modelyard.kube.election import LEASE
+from modelyard.picker.members import OLD_GROUP, POOL_KINDS, Discovery, Source
+from modelyard.picker.policies import follow_policies
+from modelyard.resources.kinds import INFERENCE_MODEL_REWRITE, INFERENCE_OBJECTIVE, POD
+from modelyard.tasks import race
+from tests.support.cluster_rig import CRD, connect, installed
 from tests.support.mirror_engine import mirror_engine
 from tests.support.picker_rig import NOT_SERVING, SERVING, complete, health, host_of, is_listening
-from tests.support.simulator import metric
-from tests.support.waiting import until
+from tests.support.simulator import expected_text, metric
+from tests.support.store import manifest
+from tests.support.waiting import eventually, until
 
 pytestmark = pytest.mark.envoy
 
@@ -172,9 +182,92 @@ def test_prefill_and_decode_with_tls_on_every_hop(rig, tmp_path):
     until(lambda: is_listening("127.0.0.1", engine_port) and sidecar.get("/health").is_success)
     until(picker.is_ready)
 
-    assert host_of(complete(client, "word " * 800)) == DECODE
-    assert metric(sidecar.get("/metrics").text, "external_prefix_cache_hits_total") > 990
+    def fetched():
+        return metric(sidecar.get("/metrics").text, "external_prefix_cache_hits_total")
+
+    assert host_of(complete(client, "too short to split")) == DECODE
+    assert fetched() == 0
+    whole = complete(client, prompt := "word " * 800)
+    assert (host_of(whole), whole.json()["choices"][0]["text"]) == (DECODE, expected_text(prompt, 4))
+    assert 990 < fetched() <= 1000
+    events = complete(client, prompt := "more " * 800, stream=True).text.split("data: ")[1:-1]
+    assert "".join(json.loads(each)["choices"][0]["text"] for each in events) == expected_text(prompt, 4)
+    assert 1980 < fetched() <= 2000
+    assert picker.metric("disagg_decision_total", decision_type="prefill-decode") == 2
+    until(lambda: not picker.metric("inflight_requests"))
     # The picker can read the engines' load too.
     long = {"model": "simulated", "prompt": "Hello", "max_tokens": 100_000, "stream": True}
     with client.stream("POST", "/v1/completions", json=long):
         until(lambda: picker.metric("average_kv_cache_utilization"))
+
+    rig.api.delete(POD, f"{pool}-{PREFILL}")
+    until(
+        lambda: (
+            complete(sidecar, headers={"x-prefiller-host-port": f"{PREFILL}:{rig.port}"}).status_code == 403
+        )
+    )
+    until(lambda: picker.metric("ready_endpoints") == 1)
+    assert host_of(complete(client, "last " * 800)) == DECODE
+
+
+def neighbouring_mirrors(rig):
+    """Two on consecutive ports, as a data-parallel engine's ranks are."""
+    [port] = free_ports(1)
+    with contextlib.suppress(OSError), contextlib.ExitStack() as stack:
+        if abs(port - rig.port) > 1:
+            mirrors = [stack.enter_context(mirror_engine("127.0.0.1", port + rank)) for rank in range(2)]
+            rig.stack.enter_context(stack.pop_all())
+            return mirrors
+    return None
+
+
+def test_each_port_of_a_data_parallel_sidecar_has_its_engine_and_checks_its_prefiller(rig, mirror):
+    ports, engines = [rig.port, rig.port + 1], until(partial(neighbouring_mirrors, rig))
+    prefiller = rig.stack.enter_context(mirror_engine(PREFILL, ports[1]))
+    pool = rig.pool({PREFILL: {}, DECODE: {}}, ports)
+    rig.sidecar(pool, DECODE, engines[0].server_port, "--data-parallel-size=2", "--secure-proxy=false")
+    until(lambda: is_listening(DECODE, ports[1]))
+    for port in ports:
+        sidecar = rig.client(f"http://{DECODE}:{port}")
+        until(lambda: sidecar.get("/health").is_success)  # noqa: B023
+        assert complete(sidecar, str(port), {"x-prefiller-host-port": f"{PREFILL}:{ports[1]}"}).is_success
+        # A pod that is not in the pool, and a port that is not.
+        for foreign in (f"{MIRROR}:{rig.port}", f"{PREFILL}:{rig.port + 2}"):
+            assert complete(sidecar, headers={"x-prefiller-host-port": foreign}).status_code == 403
+    prompts = [[body["prompt"] for body in each.bodies()] for each in (*engines, prefiller, mirror)]
+    first, second = map(str, ports)
+    assert prompts == [[first], [second], [first, second], []]
+
+
+def schemaless_crd(kind):
+    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+    spec = {
+        "group": kind.group,
+        "scope": "Namespaced",
+        "names": {"kind": kind.name, "plural": kind.plural},
+        "versions": [{"name": kind.version, "served": True, "storage": True, "schema": schema}],
+    }
+    return manifest(CRD, kind.qualified_plural, spec=spec)
+
+
+async def test_the_older_api_group_is_read(rig):
+    objective, rewrite = (
+        replace(each, group=OLD_GROUP) for each in (INFERENCE_OBJECTIVE, INFERENCE_MODEL_REWRITE)
+    )
+    crds = [schemaless_crd(each) for each in (POOL_KINDS[OLD_GROUP], objective, rewrite)]
+    source, members, policies = Source(rig.api.namespace, "old", OLD_GROUP), [], []
+    async with connect() as admin, installed(admin, crds), Client(rig.kubeconfig) as client:
+        rig.create(POOL_KINDS[OLD_GROUP], "old", spec={"selector": {"pool": "old"}, "targetPortNumber": 8000})
+        rig.add_pod("old", DECODE)
+        rig.add_pod("another", PREFILL)
+        ours = {"poolRef": {"name": "old"}}
+        rig.create(objective, "urgent", spec=ours | {"priority": 5})
+        rig.create(objective, "anothers", spec={"poolRef": {"name": "another"}, "priority": 1})
+        rig.create(rewrite, "all", spec=ours | {"rules": [{"targets": [{"modelRewrite": "v2"}]}]})
+        discovery = Discovery(client, source, members.append)
+        informers = follow_policies(client, source, lambda *both: policies.append(both))
+        synced = eventually(lambda: discovery.synced and all(each.synced.is_set() for each in informers))
+        await race(synced, discovery.run(), *(each.run() for each in informers))
+    priorities, rewrites = policies[-1]
+    assert list(members[-1]) == [f"{DECODE}:8000".encode()]
+    assert (priorities, rewrites.target_for("v1")) == ({"urgent": 5}, "v2")

@@ -17,13 +17,13 @@ from benchmarks.harness.processes import free_ports
 from benchmarks.picker import envoy
 from modelyard.resources.kinds import INFERENCE_MODEL_REWRITE, INFERENCE_OBJECTIVE, INFERENCE_POOL, POD
 from tests.support.mirror_engine import mirror_engine
-from tests.support.picker_rig import complete, host_of, is_listening, sample_sum
-from tests.support.simulator import expected_text, metric
+from tests.support.picker_rig import complete, host_of, sample_sum
+from tests.support.simulator import expected_text
 from tests.support.waiting import until
 
 pytestmark = pytest.mark.envoy
 
-A, B, MIRROR, DECODE, DEAD = (f"127.0.0.{number}" for number in range(2, 7))
+A, B, MIRROR, DEAD = (f"127.0.0.{number}" for number in range(2, 6))
 # It stands for whatever limits a request to some endpoints. Gateways give a list, or one text.
 SUBSETS = """
 function envoy_on_request(handle)
@@ -309,40 +309,6 @@ def test_the_picker_follows_the_pool_down_to_no_endpoints(rig, yard):
     rig.api.delete(INFERENCE_POOL, pool)
     until(is_refused)
     assert not picker.is_ready()
-
-
-def test_prefill_and_decode_through_the_sidecar(rig, yard):
-    [engine_port] = free_ports(1)
-    pool = rig.pool({A: {"llm-d.ai/role": "prefill"}, DECODE: {"llm-d.ai/role": "decode"}})
-    rig.simulator("127.0.0.1", port=engine_port)
-    rig.sidecar(pool, DECODE, engine_port, "--secure-proxy=false")
-    picker = rig.picker(pool)
-    client, sidecar = rig.front([A, DECODE], picker), rig.client(f"http://{DECODE}:{rig.port}")
-    rig.await_hosts(DECODE)
-    until(lambda: is_listening("127.0.0.1", engine_port) and sidecar.get("/health").is_success)
-
-    def fetched():
-        return metric(sidecar.get("/metrics").text, "external_prefix_cache_hits_total")
-
-    assert host_of(complete(client, "too short to split")) == DECODE
-    assert fetched() == 0
-    whole = complete(client, prompt := long_prompt("whole"))
-    assert (host_of(whole), whole.json()["choices"][0]["text"]) == (DECODE, expected_text(prompt, 4))
-    assert 990 < fetched() <= 1000
-    events = complete(client, prompt := long_prompt("streamed"), stream=True).text.split("data: ")[1:-1]
-    assert "".join(json.loads(each)["choices"][0]["text"] for each in events) == expected_text(prompt, 4)
-    assert 1980 < fetched() <= 2000
-    assert picker.metric("disagg_decision_total", decision_type="prefill-decode") == 2
-    at_rest(picker)
-
-    # The mirror is a pod of another pool, on this pool's port.
-    yard.mirror.requests.clear()
-    for foreign in (f"{MIRROR}:{rig.port}", f"{A}:{yard.events}"):
-        assert complete(sidecar, headers={"x-prefiller-host-port": foreign}).status_code == 403
-    assert not yard.mirror.requests
-    rig.api.delete(POD, f"{pool}-{A}")
-    until(lambda: complete(sidecar, headers={"x-prefiller-host-port": f"{A}:{rig.port}"}).status_code == 403)
-    assert host_of(complete(client, long_prompt("alone"))) == DECODE
 
 
 def test_metrics_have_llm_ds_names(yard):

@@ -4,6 +4,7 @@ import pytest
 from click.testing import CliRunner
 
 from modelyard.cli.main import main
+from modelyard.picker.members import OLD_GROUP
 
 POOL = "picker --pool-name=p"
 SIDECAR = "sidecar --inference-pool=ns/p"
@@ -43,6 +44,11 @@ def test_gos_forms_of_flags(settings_of):
     assert (settings.elects, settings.secure, settings.reloads_certificate) == (True, False, True)
     warned = {line.split()[1] for line in warnings.splitlines()}
     assert warned == {"--v", "--zap-encoder", "--kv-cache-usage-percentage-metric"}
+
+
+@pytest.mark.parametrize("command", [POOL, SIDECAR])
+def test_the_older_group(settings_of, command):
+    assert settings_of(f"{command} --pool-group={OLD_GROUP}")[0].source.group == OLD_GROUP
 
 
 def test_the_sidecars_ranks_and_stages(settings_of):

@@ -1,5 +1,6 @@
 """What Envoy seldom does, played by grpcio against a picker in the test's loop."""
 
+import asyncio
 import contextlib
 import json
 from dataclasses import replace
@@ -8,9 +9,12 @@ from types import SimpleNamespace
 
 import grpc
 import pytest
+from h2.connection import H2Connection
 from hypothesis import given
 from hypothesis import strategies as st
 
+from modelyard.http.grpc import framed
+from modelyard.http.limits import Limits
 from modelyard.http.sockets import listen
 from modelyard.picker import messages, processor
 from modelyard.picker.bodies import Renaming
@@ -149,6 +153,25 @@ async def test_a_call_that_breaks_off_at_any_step_leaves_nothing(rig, steps):
     await eventually(held)
     call.cancel()
     await eventually(lambda: not held())
+
+
+async def test_a_proxy_that_vanishes_without_a_reset_is_no_longer_load(rig):
+    rig.picker.server._shared.limits = Limits(stall_seconds=0.05, idle_seconds=1)
+    silent = H2Connection()
+    silent.initiate_connection()
+    silent.send_headers(
+        1, {":method": "POST", ":scheme": "http", ":authority": "x", ":path": processor.PATH}.items()
+    )
+    for part in ({"request_headers": head()}, {"request_body": WHOLE}):
+        silent.send_data(1, framed(messages.Request(**part).SerializeToString()))
+    # It is quiet for longer, but answers pings.
+    quiet = await rig.routed()
+    _, writer = await asyncio.open_connection(*rig.sock.getsockname())
+    with contextlib.closing(writer):
+        writer.write(silent.data_to_send())
+        await eventually(lambda: rig.pool.admitted == 2)
+        await eventually(lambda: rig.pool.monitor.in_flight < 2, 10)
+    assert (await (await rig.say(quiet, response_headers=status(200))).read()).HasField("response_headers")
 
 
 async def test_a_request_that_the_proxy_has_answered_leaves_the_queue(rig):

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from time import monotonic
 from typing import TYPE_CHECKING
 
 from h2 import events
@@ -29,6 +30,8 @@ class ServerLink(Link):
         self._shared = shared
         self._accept = accept
         self._told_to_leave: float | None = None
+        self._last_heard = monotonic()
+        self._pinged: float | None = None
 
     @property
     def ports(self) -> tuple[int, int]:
@@ -42,6 +45,10 @@ class ServerLink(Link):
     def connection_lost(self, exc: Exception | None) -> None:
         self._shared.connections.discard(self)
         super().connection_lost(exc)
+
+    def data_received(self, data: bytes) -> None:
+        self._last_heard, self._pinged = monotonic(), None
+        super().data_received(data)
 
     def pause_writing(self) -> None:
         # Otherwise a caller that reads nothing could pile up the answers to its pings.
@@ -81,6 +88,8 @@ class ServerLink(Link):
             if slow or (stream.unsent and now - stream.last_sent > limits.stall_seconds):
                 self.reset(stream.id, ErrorCodes.CANCEL)
                 stream.fail("the caller is too slow")
+        if self.streams:
+            self._probe(now)
         idle = 0 if self.streams else now - self.idle_since
         if idle > limits.idle_seconds + limits.stall_seconds:
             self.drop()
@@ -88,6 +97,16 @@ class ServerLink(Link):
             self.close_if_idle(now)
         elif not self._shared.reusable:
             self._send_away(now)
+
+    def _probe(self, now: float) -> None:
+        """A node that vanishes sends no reset, and its calls would stay open for ever."""
+        limits = self._shared.limits
+        if self._pinged is None and now - self._last_heard > limits.stall_seconds:
+            self._pinged = now
+            self.h2.ping(bytes(8))
+            self.write_soon()
+        elif self._pinged is not None and now - self._pinged > limits.idle_seconds:
+            self.drop()
 
     def _send_away(self, now: float) -> float:
         if self._told_to_leave is None:
