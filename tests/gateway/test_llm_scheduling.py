@@ -46,6 +46,16 @@ async def test_a_prompt_returns_to_its_replica_also_after_a_route_update(rig):
     assert is_at_rest(rig)
 
 
+async def test_an_escaped_path_is_scheduled_too(rig):
+    rig.table.on_route(None, llm_route())
+    await add_simulator(rig, "a")
+    body, explain = {"model": "simulated", "prompt": "x"}, {"x-modelyard-explain": "true"}
+    reply = await rig.public.post(
+        COMPLETIONS.replace("/completions", "/%63ompletions"), json=body, headers=explain
+    )
+    assert "decode=" in reply.headers["x-modelyard-scheduling"]
+
+
 async def test_every_api_passes_through_by_name_and_under_openai(rig):
     rig.table.on_route(None, llm_route(models=["simulated", "tuned"], adapters=["tuned"]))
     await add_simulator(rig, "a", "--lora-modules", "tuned=/none")

@@ -5,7 +5,7 @@ from time import monotonic
 
 from modelyard.fleet import handshake
 from modelyard.fleet.apis import FIRST_TOKEN_MARKS
-from modelyard.fleet.tokens import Tokenizing
+from modelyard.fleet.tokens import Tokenizing, wants_tokens
 from modelyard.gateway import visits
 from modelyard.gateway.choice import Tried
 from modelyard.gateway.counters import CALLER_LEFT
@@ -163,8 +163,7 @@ class LlmForward(Forward):
     def _start(self, now: float) -> None:
         pool, request = self._pool, self._request
         pool.monitor.request_began(now)
-        wants_tokens = pool.scheduler.precise is not None and not (request.tokens or request.salt)
-        if wants_tokens and self._path.endswith(b"/completions") and (decoders := pool.decoders(now)):
+        if wants_tokens(pool.scheduler, request, self._path) and (decoders := pool.decoders(now)):
             replica = min(decoders, key=lambda each: each.in_flight).handle
             engine = pool.monitor.engine
             self._tokenizing = Tokenizing(replica.pool, engine, self._path, self.body, self._on_tokens)

@@ -4,11 +4,10 @@ from collections.abc import Callable
 from time import monotonic
 
 from modelyard.fleet.fetch import Fetch
+from modelyard.fleet.handshake import PREFILL_SECONDS
 from modelyard.gateway import visits
 from modelyard.gateway.replicas import Group, Replica, Replicas
 from modelyard.gateway.routes import Backend
-
-_SECONDS = 300.0
 
 
 class Prefill:
@@ -25,7 +24,7 @@ class Prefill:
         self._done = done
         self._backend.lobby.begin(self._began)
         visits.arrive(self.replica, self._group, self._began)
-        self._fetch = Fetch(self.replica.pool, target, body, _SECONDS, self._on_reply, lines)
+        self._fetch = Fetch(self.replica.pool, target, body, PREFILL_SECONDS, self._on_reply, lines)
 
     def release(self, status: int) -> None:
         """The replica counts as busy, and so is not stopped, until the decode replica has its blocks.

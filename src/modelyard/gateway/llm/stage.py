@@ -1,5 +1,7 @@
 """A pool for each OpenAI route, kept up to date, and the way into them."""
 
+from urllib.parse import unquote_to_bytes
+
 from modelyard.fleet.apis import SCHEDULED_PATHS
 from modelyard.fleet.monitor import Monitors
 from modelyard.gateway.forwarding import Forward, Traffic
@@ -43,6 +45,9 @@ class LlmStage:
         body, named = body_for_engine(exchange, route, named)
         target = b"%b?%b" % (path, exchange.query) if exchange.query else path
         pool = self.pools[route.uid]
+        if path not in SCHEDULED_PATHS:
+            # An engine reads /v1/%63ompletions as the plain path, which must not be a way round the queue.
+            path = unquote_to_bytes(path)
         if named is None or path not in SCHEDULED_PATHS or backend is not pool.backend:
             return self._unscheduled(self._traffic, exchange, backend, True, request_id, target, lines, body)
         model = named.bare_name(route)
