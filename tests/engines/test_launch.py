@@ -104,7 +104,7 @@ def test_vllm_makes_room_for_an_adapters_rank_and_keeps_those_in_the_flags(start
     ("engines", "files", "flags", "adapters", "cause"),
     [
         ({"vllm"}, {"download": "GGUF"}, [], [], "needs llama-server, .* conda-forge llama.cpp"),
-        ({"llama-server"}, {}, [], [], r"pip install 'modelyard\[llm\]'"),
+        ({"llama-server"}, {}, [], [], r"pip install '\.\[llm\]'"),
         ({"llama-server"}, {"q4.gguf": "GGUF", "q8.gguf": "GGUF"}, [], [], r"\(q4.gguf, q8.gguf\)"),
         (catalog.ENGINES, {"m.gguf": "GGUF"}, [], ["a"], "adapters need vLLM"),
         ({"sglang"}, {}, [], ["a"], "adapters need vLLM"),

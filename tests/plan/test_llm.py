@@ -42,7 +42,7 @@ def test_choice_of_engine(installed, asked, chosen):
 
 
 @pytest.mark.parametrize(
-    ("asked", "words"), [(None, "modelyard[llm]"), ("vllm", "not installed"), ("tgi", "vllm, sglang")]
+    ("asked", "words"), [(None, ".[llm]"), ("vllm", "not installed"), ("tgi", "vllm, sglang")]
 )
 def test_a_missing_engine_is_named(asked, words):
     assert words in planned(llm(annotations={"modelyard.dev/engine": asked}), engines=()).problem.message

@@ -15,7 +15,7 @@ _INSTALLATION = {
     "vllm": "`pip install vllm`, here or in an environment whose bin folder is on PATH",
     "sglang": "`pip install sglang`, here or in an environment whose bin folder is on PATH",
     "llama-server": "`conda install -c conda-forge llama.cpp` or `brew install llama.cpp`",
-    "transformers": "`pip install 'modelyard[llm]'`",
+    "transformers": "`pip install '.[llm]'` in modelyard's source folder",
 }
 
 

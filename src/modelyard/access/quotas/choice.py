@@ -3,8 +3,9 @@
 import os
 from pathlib import Path
 
-from modelyard.access.quotas.ledger import Ledger, LedgerError
+from modelyard.access.quotas.ledger import Ledger
 from modelyard.access.quotas.own import OwnLedger
+from modelyard.errors import MissingExtraError
 
 
 def make_ledger(usage_file: Path | None, valkey_url: str | None) -> Ledger:
@@ -13,5 +14,5 @@ def make_ledger(usage_file: Path | None, valkey_url: str | None) -> Ledger:
     try:
         from modelyard.access.quotas.shared import SharedLedger
     except ModuleNotFoundError as error:
-        raise LedgerError("Valkey needs an extra: pip install 'modelyard[valkey]'") from error
+        raise MissingExtraError("Valkey", "valkey") from error
     return SharedLedger(valkey_url, os.environ.get("MODELYARD_VALKEY_PASSWORD") or None)

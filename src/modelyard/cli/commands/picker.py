@@ -16,7 +16,7 @@ from modelyard.cli.llm_d_flags import (
     switch,
     without_effect,
 )
-from modelyard.errors import ModelyardError
+from modelyard.errors import MissingExtraError
 
 _METRIC_NAMES = (
     "total-queued-requests",
@@ -78,7 +78,7 @@ def command(pool_name: str, endpoint_selector: str, host: str | None, **flags: A
     if file and flags["config_text"]:
         raise click.UsageError("give --config-file or --config-text, not both")
     if not (find_spec("google") and find_spec("google.protobuf")):
-        raise ModelyardError("the picker needs the grpc extra: pip install 'modelyard[grpc]'")
+        raise MissingExtraError("the picker", "grpc")
 
     from modelyard import tasks
     from modelyard.picker.members import Selection, Source
