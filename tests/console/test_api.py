@@ -111,6 +111,8 @@ def test_a_model_gets_no_credential_and_cannot_speak_for_the_console(user):
         assert not {"authorization", "cookie", HEADER} & set(reply.json()["headers"])
         assert reply.headers["content-type"] == "application/octet-stream"
         assert "set-cookie" not in reply.headers
+    given = user.call("isvc/parrot", "predict", {}, headers={KEY_HEADER: "made-up"})
+    assert "authorization" not in given.json()["headers"]
     assert model_status(user.call("isvc/closed", "predict", {})) == 200
     assert model_status(user.call("isvc/closed", "predict", {}, headers={KEY_HEADER: "made-up"})) == 401
 

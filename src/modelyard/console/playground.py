@@ -50,7 +50,8 @@ async def call(request: Request) -> Response:
     if key := request.headers.get(KEY_HEADER) or (_keeps_tokens(route) and subject.user.token):
         if not _KEY.fullmatch(key):
             raise HTTPException(400, "a key is one word, with no spaces")
-        headers["Authorization"] = f"Bearer {key}"
+        # For the gateway alone, even if the service has been opened since its route was read.
+        headers |= {"Authorization": f"Bearer {key}", "Connection": "authorization"}
     gateway = backends_of(request).gateway()
     target = f"/{subject.namespace}/{subject.name}{path.format(model)}"
     try:

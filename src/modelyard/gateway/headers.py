@@ -41,7 +41,8 @@ def for_replica(
         elif name == b"x-forwarded-for":
             callers += value + b", "
         elif name in CREDENTIALS and PREFIX not in value and (takes_tokens or not _CREDENTIAL.match(value)):
-            lines += b"%b: %b\r\n" % (name, value)
+            # The Connection header may keep it for this hop alone.
+            lines += copy_headers([(name, value), *_connection(withheld)], HOP_BY_HOP)[0]
     request_id = kept_or_new(request_id)
     host = exchange.host or b"localhost"
     return (
@@ -49,6 +50,10 @@ def for_replica(
         b"x-forwarded-for: %b%b\r\nx-forwarded-host: %b\r\nx-forwarded-proto: %b\r\n"
         % (host, lines, request_id, callers, exchange.peer, host, exchange.scheme)
     ), request_id
+
+
+def _connection(headers: Headers) -> Headers:
+    return [header for header in headers if header[0] == b"connection"]
 
 
 def is_credential(token: bytes) -> bool:
