@@ -1,5 +1,7 @@
 {{- $part := list . "gateway" }}
 {{- $gateway := .Values.gateway }}
+{{- /* Settings are read once, so a change of those that the gateway uses must replace its pods. */}}
+{{- $hash := pick .Values.settings "tracing" "logFormat" "accessLog" | toYaml | sha256sum }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -14,7 +16,7 @@ spec:
       labels:
         {{- include "modelyard.podLabels" $part | nindent 8 }}
       annotations:
-        {{- merge (dict "modelyard.dev/admin-port" "9090" "modelyard.dev/kv-events-port" "5557") $gateway.podAnnotations | toYaml | nindent 8 }}
+        {{- merge (dict "modelyard.dev/admin-port" "9090" "modelyard.dev/kv-events-port" "5557" "modelyard.dev/settings-hash" $hash) $gateway.podAnnotations | toYaml | nindent 8 }}
     spec:
       {{- include "modelyard.podSpec" $part | nindent 6 }}
       terminationGracePeriodSeconds: {{ add $gateway.shutdownDelaySeconds $gateway.drainSeconds 5 }}
@@ -33,6 +35,7 @@ spec:
             - --admin-listen={{ include "modelyard.anyAddress" . }}:9090
             - --kv-events-listen={{ include "modelyard.anyAddress" . }}:5557
             - {{ printf "--key-api=modelyard-keys.%s.svc.%s:80" .Release.Namespace .Values.clusterDomain | quote }}
+            - --settings=/etc/modelyard/settings.yaml
             - --shutdown-delay={{ int $gateway.shutdownDelaySeconds }}
             {{- range .Values.settings.tokenAudiences }}
             - {{ printf "--token-audience=%s" . | quote }}
@@ -58,8 +61,11 @@ spec:
             - {name: admin, containerPort: 9090}
             - {name: kv-events, containerPort: 5557}
           volumeMounts:
+            - {name: settings, mountPath: /etc/modelyard, readOnly: true}
             - {name: tmp, mountPath: /tmp}
       volumes:
+        - name: settings
+          configMap: {name: modelyard-settings}
         # Certificates' keys pass through here, and should touch no disk.
         - name: tmp
           emptyDir: {medium: Memory, sizeLimit: 16Mi}

@@ -51,6 +51,7 @@ class Sockets:
     kv_events: socket.socket
     key_api: socket.socket
     console: socket.socket
+    controller_metrics: socket.socket
     # With which the public ones serve TLS.
     certificate: tuple[Path, Path] | None = None
 
@@ -90,7 +91,8 @@ def bind(addresses: Addresses, state: StateFolder) -> Iterator[Sockets]:
             with contextlib.suppress(ModelyardError):
                 grpc = take("--grpc-port", _USUAL_GRPC_PORT, addresses.host)
         kv_events, console = take_again("kv-events"), take_again("console", addresses.console_port)
-        yield Sockets(public, api, internal, admin, grpc, kv_events, take("the key API", 0), console)
+        key_api, controller_metrics = take("the key API", 0), take_again("controller-metrics")
+        yield Sockets(public, api, internal, admin, grpc, kv_events, key_api, console, controller_metrics)
 
 
 def port_of(listener: socket.socket) -> int:
@@ -176,6 +178,7 @@ def make_parts(
         *("--internal-gateway", address_of(sockets.internal)),
         *("--kv-events", address_of(sockets.kv_events)),
         *("--key-api-listen", f"fd:{sockets.key_api.fileno()}"),
+        *("--metrics-listen", f"fd:{sockets.controller_metrics.fileno()}"),
         *settings_flag,
     ]
     gateway = [
@@ -187,6 +190,7 @@ def make_parts(
         *("--key-api", address_of(sockets.key_api)),
         *("--admin-listen", f"fd:{sockets.admin.fileno()}"),
         *("--kv-events-listen", f"fd:{sockets.kv_events.fileno()}"),
+        *settings_flag,
     ]
     served = [sockets.public, sockets.internal, sockets.admin, sockets.kv_events]
     if sockets.certificate:
@@ -196,6 +200,6 @@ def make_parts(
         served.append(sockets.grpc)
     return (
         Part("store", store, launcher, state, [sockets.api, sockets.console]),
-        Part("controller", controller, launcher, state, [sockets.key_api]),
+        Part("controller", controller, launcher, state, [sockets.key_api, sockets.controller_metrics]),
         Part("gateway", gateway, launcher, state, served, port_of(sockets.admin)),
     )

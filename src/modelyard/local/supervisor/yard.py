@@ -159,6 +159,7 @@ class _Yard:
             "apiUrl": f"https://{address_of(self._sockets.api)}",
             "metricsUrl": f"http://{address_of(self._sockets.admin)}/metrics",
             "consoleUrl": f"http://{address_of(self._sockets.console)}",
+            "controllerMetricsUrl": f"http://{address_of(self._sockets.controller_metrics)}/metrics",
             "internalUrl": f"http://{address_of(self._sockets.internal)}",
         }
 
