@@ -19,7 +19,11 @@ from tests.support.yard import local_yard
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 # A page, a word of each shell block to run in turn, and what their output holds.
 WALKS = [
-    ("README.md", ["iris.yaml"], ['{"predictions":[1]}']),
+    (
+        "README.md",
+        ["modelyard run", "iris.yaml"],
+        ["curl http://", '{"predictions": [1]}', '{"predictions":[1]}'],
+    ),
     ("docs/graphs.md", ["review.yaml"], ['{"first":{"predictions":[1]},"second":{"predictions":[1]}}']),
     ("docs/scaling.md", ["scaling/iris.yaml"], ["iris"]),
     ("docs/custom-python.md", ["sentiment.yaml"], ['"verdict":"positive"']),
@@ -82,6 +86,7 @@ def follow(commands, yard, folder):
     """The test's yard is up already, on a port of its own, and the package is installed."""
     commands = re.sub(r"^(pip install .*|modelyard up &)$", "", commands, flags=re.MULTILINE)
     commands = re.sub(r"^modelyard up (\S+)", r"modelyard apply --wait -f \1", commands, flags=re.MULTILINE)
+    commands = commands.replace("modelyard console", "modelyard console --no-open")
     commands = commands.replace("localhost:8080", shlex.quote(yard.url))
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     env = os.environ | {"PATH": path, "MODELYARD_STATE": str(yard.state), "no_proxy": "*"}
