@@ -75,5 +75,12 @@ def name(request):
 def pytest_collection_modifyitems(items):
     # Scenarios are the slowest tests, so parallel workers begin with them.
     items.sort(key=lambda item: item.path.parent.name not in ("e2e", "supervisor"))
-    # This one takes the release away, and one after it would have to install it again.
-    items.sort(key=lambda item: item.name == "test_kserves_own_crds_are_left_alone_and_serve")
+    # These change the release, and in this order each finds it as it needs it.
+    last = ("test_an_upgrade_of_both", "test_one_trace_spans", "test_uninstalling", "test_kserves_own_crds")
+
+    def turn(item):
+        return bool(item.get_closest_marker("cluster")) * sum(
+            n * item.name.startswith(each) for n, each in enumerate(last, 1)
+        )
+
+    items.sort(key=turn)

@@ -102,7 +102,7 @@ def test_an_upgrade_of_both_parts_drops_no_request_and_refuses_no_write(cluster,
     collection = f"/apis/{service['apiVersion']}/namespaces/{cluster.namespace}/{LLM_SERVICE.plural}"
 
     def upgrade():
-        cluster.install(*(f"--set={part}.podAnnotations.upgrade={cluster.namespace}" for part in PARTS))
+        cluster.upgrade_to_tracing()
         cluster.kubectl(
             "wait", "-n", cluster.system_namespace, "--for=delete", "--timeout=90s", "pod", *before
         )

@@ -11,14 +11,12 @@ from tests.support.paths import SHARED_DATA, needs_shared_data
 from tests.support.planning import manifest
 from tests.support.waiting import until
 
-pytestmark = [pytest.mark.cluster, pytest.mark.alone, needs_shared_data]
+pytestmark = [pytest.mark.cluster, needs_shared_data]
 
 
 def test_the_picker_and_the_sidecar_read_their_pool(cluster, name):
     pools = SHARED_DATA / "crds/inference/inference.networking.k8s.io_inferencepools.yaml"
     cluster.kubectl("apply", "--server-side", "-f", pools)
-    # The setting stays on, since it changes nothing for a service that does not ask for it.
-    cluster.install("--set=settings.integrations.externalRouting=true")
     main = {"name": "main", "image": cluster.image, "command": ["modelyard", "simulate"]}
     stage = {"template": {"containers": [main | {"args": ["--time-scale=0"]}]}}
     spec = {"model": {"uri": "hf://not/fetched"}, "storageInitializer": {"enabled": False}, **stage}

@@ -26,16 +26,11 @@ class Same(modelyard.Model):
 """
 
 
-def settings_for(endpoint):
-    # Only the callers' own traces are kept, and no probe's.
-    return {"tracing": {"endpoint": endpoint, "sampleRatio": 0}, "logFormat": "json", "accessLog": True}
-
-
 @contextlib.contextmanager
 def on_one_machine(request):
     folder, models = request.getfixturevalue("tmp_path"), request.getfixturevalue("models_folder")
     with collector.collector() as otlp:
-        (folder / "settings.yaml").write_text(json.dumps(settings_for(otlp.url)))
+        (folder / "settings.yaml").write_text(json.dumps(collector.traced_settings(otlp.url)))
         with local_yard(folder, args=["--settings", folder / "settings.yaml"]) as yard:
             url = json.loads((yard.state / "yard.json").read_text())["controllerMetricsUrl"]
             yard.model_uri = lambda kind: str(models / kind)
@@ -51,12 +46,13 @@ def on_the_cluster(request):
     image = [
         f"--image={yard.image}",
         "--image-pull-policy=Never",
+        "--port=4318",
+        "--expose",
         "--overrides",
         '{"spec": {"terminationGracePeriodSeconds": 0}}',
     ]
     yard.kubectl("run", "collector", *image, "--command", "--", "python", "-c", code, "4318")
     yard.kubectl("wait", "pod/collector", "--for=condition=Ready", "--timeout=60s")
-    settings = settings_for(f"http://{yard.get(POD, 'collector')['status']['podIP']}:4318")
     yard.spans = lambda: [json.loads(line) for line in yard.kubectl("logs", "collector").stdout.splitlines()]
 
     def controller_pages():
@@ -68,12 +64,10 @@ def on_the_cluster(request):
 
     yard.controller_pages = controller_pages
     try:
-        yard.install(*(f"--set-json=settings.{key}={json.dumps(value)}" for key, value in settings.items()))
+        yard.upgrade_to_tracing()
         yield yard
     finally:
-        # The old pods serve until the new ones are ready.
-        yard.install("--reset-values", "--wait=false")
-        yard.kubectl("delete", "pod", "collector")
+        yard.kubectl("delete", "pod,service", "collector")
 
 
 @pytest.fixture(

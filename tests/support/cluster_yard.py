@@ -28,6 +28,7 @@ from modelyard.kube.election import LEASE
 from modelyard.resources import keys
 from modelyard.resources.kinds import POD
 from modelyard.resources.pods import is_serving
+from tests.support.collector import traced_settings
 from tests.support.helm import CHART, run_tool
 from tests.support.waiting import until
 from tests.support.yard import Yard
@@ -69,11 +70,18 @@ class ClusterYard(Yard):
         values = {
             "image": self._image_values(),
             "console": {"enabled": False},
+            # It changes nothing for a service that does not ask for it.
+            "settings": {"integrations": {"externalRouting": True}},
             "controller": _SMALL,
             "gateway": _SMALL | {"url": self.url, "service": {"type": "NodePort", "nodePort": NODE_PORT}},
         }
         waiting = ["--wait", "--timeout", "180s"]
         self.helm("upgrade", "--install", "modelyard", CHART, "--values", "-", *waiting, *flags, stdin=values)
+
+    def upgrade_to_tracing(self):
+        """It replaces every pod of both parts, unless this process has done so since the last install."""
+        settings = traced_settings(f"http://collector.{self.namespace}.svc:4318")
+        self.install(*(f"--set-json=settings.{key}={json.dumps(value)}" for key, value in settings.items()))
 
     def _image_values(self):
         repository, _, tag = self.image.rpartition(":")

@@ -61,6 +61,11 @@ def collector():
             server.shutdown()
 
 
+def traced_settings(endpoint):
+    # Only the callers' own traces are kept, and no probe's.
+    return {"tracing": {"endpoint": endpoint, "sampleRatio": 0}, "logFormat": "json", "accessLog": True}
+
+
 def outline(spans, parent=""):
     """The descendants of a span as lines, each indented under its parent."""
     children = sorted((each for each in spans if each["parent"] == parent), key=lambda each: each["start"])
