@@ -156,6 +156,14 @@ def test_each_member_of_a_data_parallel_group_has_its_ranks(mode):
     assert group.side_ports == (["RENDEZVOUS_PORT"] if mode == "local" else [])
 
 
+@pytest.mark.parametrize(("mode", "fields"), [("local", ["spec.parallelism.dataRPCPort"]), ("cluster", [])])
+def test_the_port_between_ranks_is_reported_where_a_free_one_is_used(mode, fields):
+    split = {"data": 4, "dataLocal": 2, "dataRPCPort": 5556}
+    result = on_vllm(llm(spec={"worker": {}, "parallelism": split}), mode=mode)
+    assert reported(result) == fields
+    assert ("5556" in str(result.workloads)) == (not fields)
+
+
 def test_a_pipeline_has_a_node_for_each_stage_and_the_leaders_name_becomes_an_address():
     (group,) = on_vllm(llm(spec={"worker": {}, "parallelism": {"pipeline": 2}}), mode="cluster").workloads
     worker = command_of(group.worker, LWS_LEADER_ADDRESS="localhost", LWS_WORKER_INDEX="1")

@@ -106,6 +106,8 @@ def _check_parallelism(context: Context, stage: Stage) -> None:
     if split.group_size > MOST_PODS_IN_A_GROUP:
         raise context.invalid(f"{path}: a replica can have at most {MOST_PODS_IN_A_GROUP} pods")
     if stage.is_group:
+        if context.is_local and split.data_rpc_port:
+            context.report(f"{path}.dataRPCPort", "on one machine, each replica gets a free port")
         return
     if groups.pod_flags(split) and style_of(context, stage.container()) is not Style.ENGINE:
         context.report(path, "has no effect on a command of your own")

@@ -35,9 +35,10 @@ def without_gateway_features(context: Context, spec: Json) -> Json:
         "criticality" in each for each in (spec["model"], *spec["model"].get("lora", {}).get("adapters", ()))
     ):
         context.report("spec.model.criticality", f"{NEEDS_OUR_GATEWAY}; use an InferenceObjective")
-    if {"group", "weight"} & (route := spec.get("router", {}).get("route", {})).keys():
-        context.report("spec.router.route.group", NEEDS_OUR_GATEWAY)
-        route = {key: value for key, value in route.items() if key not in ("group", "weight")}
+    if sharing := {"group", "weight"} & (route := spec.get("router", {}).get("route", {})).keys():
+        for field in sorted(sharing):
+            context.report(f"spec.router.route.{field}", NEEDS_OUR_GATEWAY)
+        route = {key: value for key, value in route.items() if key not in sharing}
         spec = {**spec, "router": {**spec["router"], "route": route}}
     prefill = {"prefill": _fixed(context, spec["prefill"], "spec.prefill")} if "prefill" in spec else {}
     return {**_fixed(context, spec, "spec"), **prefill}

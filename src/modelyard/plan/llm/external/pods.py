@@ -32,6 +32,7 @@ _LLM_D_IMAGE = re.compile(r"epp|llm-d-(inference-scheduler|router-endpoint-picke
 _TOKEN_FOLDER = "/var/run/secrets/kubernetes.io/serviceaccount"
 # A stream passes through the picker, so it must outlast the engines' grace period.
 _GRACE_SECONDS = 60
+_SECONDS_TO_EXIT = 5
 
 
 def is_secure(workload: WorkloadSpec) -> bool:
@@ -70,6 +71,8 @@ def picker(
         "resources": {"requests": {"cpu": "100m", "memory": "128Mi"}},
     }
     main = _program(context, "picker", defaults, given.pop(MAIN, {}), flags, f"{_PATH}.template")
+    grace = pod.get("terminationGracePeriodSeconds", _GRACE_SECONDS)
+    main = _draining(context, main, max(grace - _SECONDS_TO_EXIT, 1))
     if "tokenizer" in scheduler or any("image" not in each for each in given.values()):
         context.notes.append(
             f"{_PATH}: no tokenizer runs beside the picker, which asks the engines for tokens"
@@ -152,8 +155,7 @@ def with_sidecar(context: Context, decode: WorkloadSpec, prefill: WorkloadSpec, 
     containers = (*written.get("initContainers", ()), *written.get("containers", ()))
     given: Json = next((each for each in containers if each["name"] == SIDECAR), {})
     sidecar = _program(context, "sidecar", defaults, given, flags, f"spec.template[{SIDECAR}]")
-    if sidecar["image"] == context.environment.image:
-        sidecar["args"] = ["--drain-timeout=1s", *sidecar["args"]]
+    sidecar = _draining(context, sidecar, 1)
     pod, sidecar = with_certificate(context, decode.template["spec"], sidecar)
     # With a token of its own, the pod keeps its account, and the engine gains no right.
     token = {"name": "sidecar-token", "secret": {"secretName": sidecar_account_name(context.name)}}
@@ -183,6 +185,13 @@ def _program(context: Context, command: str, defaults: Json, given: Json, ours: 
     if image:
         context.notes.append(f"{path}: `modelyard {command}` runs in place of llm-d's image")
     return container | {"image": context.environment.image, "command": ["modelyard", command]}
+
+
+def _draining(context: Context, container: Json, seconds: int) -> Json:
+    """Only our programs have this flag. It comes first, so that the manifest's wins."""
+    if container["image"] != context.environment.image:
+        return container
+    return container | {"args": [f"--drain-timeout={seconds}s", *container["args"]]}
 
 
 def _in_dashes(word: str) -> str:
