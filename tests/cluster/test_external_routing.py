@@ -8,6 +8,7 @@ from click.testing import CliRunner
 
 from modelyard.cli.commands import picker, render, sidecar
 from modelyard.cluster.integrations.contracts import Scene
+from modelyard.cluster.integrations.external_routing import restrictions
 from modelyard.cluster.integrations.istio import POOL_LABEL
 from modelyard.cluster.integrations.kuadrant import BOOTSTRAP
 from modelyard.cluster.integrations.routing_status import outside
@@ -143,12 +144,47 @@ def test_the_schedulers_template_replicas_and_configuration_reach_the_picker():
     assert named(objects, "DestinationRule").keys() == {"chat-kserve-workload-svc"}
 
 
+@pytest.mark.parametrize(
+    ("template", "seconds"),
+    [
+        ({}, 55),
+        ({"terminationGracePeriodSeconds": 300}, 295),
+        ({"containers": [{"name": "main", "args": ["--drain-timeout=7s"]}]}, 7),
+    ],
+)
+def test_the_picker_drains_for_most_of_its_grace_period(template, seconds):
+    (container,) = pod_of(written(chat({"scheduler": {"template": template}}))[PICKER])["containers"]
+    assert parsed(picker, container)["drain_timeout"] == seconds
+
+
+def test_another_picker_is_not_given_a_flag_that_only_ours_has():
+    template = {"containers": [{"name": "main", "image": "example.com/picker"}]}
+    assert "drain" not in str(written(chat({"scheduler": {"template": template}}))[PICKER])
+
+
 def test_a_users_pool_gets_no_picker():
     service = chat({"scheduler": {"pool": {"ref": {"name": "mine"}}, "replicas": 2}})
     objects = written(service)
     assert not {PICKER, POOL} & objects.keys()
     assert objects["HTTPRoute", ROUTE]["spec"]["rules"][0]["backendRefs"][0]["name"] == "mine"
     assert reported(scene_of(service).plan) == ["spec.router.scheduler.replicas"]
+
+
+ELSEWHERE = {
+    "group": "networking.istio.io",
+    "kind": "Hostname",
+    "name": "m-kserve-workload-svc.other.svc",
+    "port": 8000,
+}
+MIRROR = {"filters": [{"type": "RequestMirror", "requestMirror": {"backendRef": ELSEWHERE}}]}
+
+
+@pytest.mark.parametrize(
+    "rule", [{"backendRefs": [ELSEWHERE]}, MIRROR, {"backendRefs": [{"name": "mine", "port": 80, **MIRROR}]}]
+)
+def test_a_route_cannot_name_a_backend_by_its_host(rule):
+    result = planned(chat({"route": {"http": {"spec": {"rules": [rule]}}}}), mode="cluster", **settings())
+    assert "not Hostname.networking.istio.io" in result.problem.message
 
 
 def test_a_pool_of_v1alpha1_needs_only_its_port():
@@ -171,6 +207,7 @@ def test_what_needs_our_gateway_is_reported():
     assert set(reported(result)) == {
         *(f"metadata.annotations[{each}]" for each in annotations),
         "spec.router.route.group",
+        "spec.router.route.weight",
         "spec.scaling",
         "spec.prefill.scaling.keda.idleReplicaCount",
     }
@@ -255,13 +292,16 @@ def ours(obj):
     return obj | {"metadata": obj["metadata"] | {"annotations": {USERS: "team/chat"}}}
 
 
+OURS_FOR_THE_GATEWAY = ours(policy("edge-authn", "edge", JWT))
+
+
 def policies_for(service, *objects, **integrations):
     found = named(written(service, *objects, kuadrant=True, **integrations), "AuthPolicy")
     return {name: next(iter(each["spec"]["rules"]["authentication"])) for name, each in found.items()}
 
 
 def test_a_route_whose_paths_do_not_name_the_service_needs_a_policy_of_its_own():
-    service, by_path = chat(own_paths(prefix("/team/other"))), ours(GATEWAYS_OWN)
+    service, by_path = chat(own_paths(prefix("/team/other"))), OURS_FOR_THE_GATEWAY
     objects = written(service, gateway(), by_path, kuadrant=True)
     assert "parentRefs" not in objects["HTTPRoute", ROUTE]["spec"]
     own = objects["AuthPolicy", f"{ROUTE}-authn"]
@@ -271,6 +311,65 @@ def test_a_route_whose_paths_do_not_name_the_service_needs_a_policy_of_its_own()
     assert written(service, gateway(), by_path, accepted, kuadrant=True)["HTTPRoute", ROUTE]["spec"][
         "parentRefs"
     ]
+
+
+def test_what_kuadrant_said_of_our_anonymous_policy_does_not_attach_a_closed_model():
+    def is_attached(observed):
+        own = ours(policy(f"{ROUTE}-authn", ROUTE, JWT))
+        own["metadata"]["generation"], own["status"]["observedGeneration"] = 2, observed
+        objects = written(chat(own_paths(prefix("/m"))), gateway(), OURS_FOR_THE_GATEWAY, own, kuadrant=True)
+        return "parentRefs" in objects["HTTPRoute", ROUTE]["spec"]
+
+    assert (is_attached(1), is_attached(2)) == (False, True)
+
+
+@pytest.mark.parametrize("service", [chat(), chat(own_paths(prefix("/m")))])
+def test_no_policy_of_ours_competes_with_that_of_the_gateways_owner(service):
+    assert policies_for(service, gateway(), GATEWAYS_OWN) == {}
+    assert "edge-authn" in policies_for(service, gateway(), policy("g", "edge", JWT, sectionName="other"))
+
+
+def test_a_route_that_has_its_gateways_name_does_not_replace_that_policy():
+    route = typed(HTTP_ROUTE, "edge", "team", {"parentRefs": [{"name": "edge"}]})
+    service = chat({"route": {"http": {"refs": [{"name": "edge"}]}}}, annotations=OPEN)
+    assert policies_for(service, route, gateway(namespace="team")) == {
+        "edge-authn": "kubernetes-user",
+        "edge-route-authn": "public",
+    }
+
+
+MINE = {"route": {"http": {"refs": [{"name": "mine"}]}}}
+MY_ROUTE = typed(
+    HTTP_ROUTE, "mine", "team", {"parentRefs": EDGE, "rules": [{"matches": [prefix("/team/chat")]}]}
+)
+
+
+@pytest.mark.parametrize(("router", "shut"), [(None, ["HTTPRoute"]), (MINE, ["InferencePool", "Service"])])
+@pytest.mark.parametrize(
+    ("mode", "managed", "stays"),
+    [("external", "true", True), ("external", "false", False), ("modelyard", "true", False)],
+)
+def test_the_way_in_is_shut_before_our_policy_goes(router, shut, mode, managed, stays):
+    others = (MY_ROUTE, OURS_FOR_THE_GATEWAY)
+    before = written(chat(router), gateway(), *others, kuadrant=True)
+    ways = [obj for (kind, _), obj in before.items() if kind in ("HTTPRoute", "InferencePool", "Service")]
+    service, edge = chat(router, annotations={keys.ROUTING: mode}), gateway(labels={MANAGED: managed})
+    patches = restrictions(scene_of(service, edge, *others, *ways, kuadrant=True))
+    assert [kind.name for kind, _, _ in patches] == ([] if stays else shut)
+
+
+def test_a_users_route_to_a_private_service_stays_guarded():
+    service = chat(MINE, labels={keys.VISIBILITY[0]: "cluster-local"})
+    assert "edge-authn" in policies_for(service, gateway(), MY_ROUTE)
+    unguarded, guarded = written(service, MY_ROUTE), written(service, MY_ROUTE, GATEWAYS_OWN)
+    assert not selected(unguarded, unguarded[POOL]["spec"]["selector"]["matchLabels"])
+    assert named(guarded, "NetworkPolicy").keys() == {"chat-modelyard"}
+    assert "never detached" in scene_of(service).plan.warnings[0]
+
+
+def test_the_status_admits_that_a_users_route_and_pool_cannot_be_shut():
+    service = chat(MINE | {"scheduler": {"pool": {"ref": {"name": "mine"}}}})
+    assert "only its NetworkPolicy" in outside(scene_of(service, MY_ROUTE)).checks["HTTPRoutesReady"].message
 
 
 def allowing(namespaces):

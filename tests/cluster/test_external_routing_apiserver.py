@@ -34,6 +34,7 @@ from modelyard.resources.kinds import (
 from tests.support.cluster_rig import condition, crds_installed, installed, upstream_crds
 from tests.support.external_routing import AUTHORINO, OPEN, ROUTE, chat, gateway, said, settings
 from tests.support.integration_rig import (
+    delete_with_children,
     nothing_is_left,
     real_crds,
     schemaless_crd,
@@ -207,7 +208,7 @@ class TestWithEveryCrd:
 
             # The finalizer stands for a garbage collector that is slow.
             await rig.edit(HTTP_ROUTE, ROUTE, {"metadata": {"finalizers": ["example.com/slow"]}})
-            await rig.client.delete(LLM_SERVICE, rig.namespace, "chat")
+            await delete_with_children(rig, LLM_SERVICE, "chat", KINDS)
             await rig.gone(ENVOY_FILTER, "edge-authn-ssl")
             await nothing_is_left(rig, DEPLOYMENT)
             assert await rig.get(AUTH_POLICY, "edge-authn")
@@ -248,13 +249,22 @@ class TestWithEveryCrd:
                 await rig.wait(SERVICE, WORKLOAD_SERVICE, selects(value))
                 await shows(rig, "HTTPRoutesReady", False, reason)
 
-    async def test_a_service_changes_its_mode_and_back(self, rig):
-        await rig.apply(chat(annotations=OPEN | {keys.ROUTING: "modelyard"}))
+    async def test_a_closed_model_changes_its_mode_and_leaves_its_gateway_before_a_policy_changes(self, rig):
+        async def service_is(service_type):
+            await rig.wait(SERVICE, WORKLOAD_SERVICE, lambda service: service["spec"]["type"] == service_type)
+
+        await rig.apply(chat(annotations={keys.ROUTING: "modelyard"}))
         async with rig.controller(**everything(rig)):
-            for mode, service_type in (("external", "ClusterIP"), ("modelyard", "ExternalName")):
-                await rig.wait(SERVICE, WORKLOAD_SERVICE, lambda s, t=service_type: s["spec"]["type"] != t)
-                await annotate(rig, LLM_SERVICE, "chat", {keys.ROUTING: mode})
-                await rig.wait(SERVICE, WORKLOAD_SERVICE, lambda s, t=service_type: s["spec"]["type"] == t)
+            await service_is("ExternalName")
+            await annotate(rig, LLM_SERVICE, "chat", {keys.ROUTING: "external"})
+            await service_is("ClusterIP")
+            await tell(rig, AUTH_POLICY, "edge-authn", {"conditions": [said("Accepted")]})
+            await rig.wait(HTTP_ROUTE, ROUTE, attached(True))
+            rig.writes.clear()
+            await annotate(rig, LLM_SERVICE, "chat", {keys.ROUTING: "modelyard"})
+            await service_is("ExternalName")
+            await rig.wait(HTTP_ROUTE, ROUTE, attached(True))
+            assert next(each for each in rig.writes if ROUTE in each).endswith(f"/httproutes/{ROUTE}")
             await nothing_is_left(rig, INFERENCE_POOL, *OTHERS)
             await rig.gone(DEPLOYMENT, PICKER)
             await rig.wait(LLM_SERVICE, "chat", lambda service: not condition(service, "HTTPRoutesReady"))

@@ -125,7 +125,8 @@ async def test_from_no_crds_to_nothing_left(crds, chart):
             for name, owner in owners.items():
                 assert (await rig.wait(POD_MONITOR, name))["metadata"]["ownerReferences"][0]["name"] == owner
             await rig.wait(POD_MONITOR, "modelyard-controller")
-            await rig.wait(ROUTE, route)
+            url = f"https://{(await rig.wait(ROUTE, route))['spec']['host']}"
+            await rig.wait(INFERENCE_SERVICE, "iris", lambda obj: obj["status"]["url"] == url)
             for kind in AUTHENTICATION:
                 await rig.wait(
                     kind, NAME, lambda obj: len(obj["metadata"]["annotations"][USERS].split()) == 2
@@ -143,10 +144,9 @@ async def test_from_no_crds_to_nothing_left(crds, chart):
                 review = await ask(rig, ACCESS_REVIEW, {"user": user, "resourceAttributes": right})
                 assert review["allowed"] == (namespace == rig.namespace)
 
-        for name in ("iris", "chat", ""):
-            writes = await writes_of_a_second_reconcile(rig, name, **settings)
-            # A status follows the pods, which the cluster's own controllers are still making.
-            assert not [each for each in writes if not each.endswith("/status")]
+        writes = await writes_of_a_second_reconcile(rig, "iris", "chat", "", **settings)
+        # A status follows the pods, which the cluster's own controllers are still making.
+        assert not [each for each in writes if not each.endswith("/status")]
 
         # Apart from the rest, as external routing's rights would hide a lack in those for KEDA.
         async with rig.controller(integrations=ON | {"externalRouting": True}):
@@ -186,6 +186,18 @@ async def test_from_no_crds_to_nothing_left(crds, chart):
                 ROUTE, route, lambda obj: obj["spec"]["tls"].get("destinationCACertificate") == authority
             )
             await rig.wait(TRIGGER_AUTHENTICATION, NAME)
+
+            # It is hidden though it cannot be planned, and keeps the rest.
+            hidden = {"labels": {keys.VISIBILITY[0]: "cluster-local"}}
+            broken = {"predictor": {"model": {"runtime": "missing"}}}
+            await rig.edit(INFERENCE_SERVICE, "iris", {"metadata": hidden, "spec": broken})
+            await rig.gone(ROUTE, route)
+            await rig.wait(
+                INFERENCE_SERVICE,
+                "iris",
+                lambda obj: condition(obj, "UpToDate").get("reason") == "RuntimeNotFound",
+            )
+            assert await rig.get(TRIGGER_AUTHENTICATION, NAME)
             await rig.client.delete(INFERENCE_SERVICE, rig.namespace, "iris")
             await nothing_is_left(rig, ROUTE, CONFIG_MAP, *AUTHENTICATION)
 
@@ -251,11 +263,10 @@ async def test_what_users_wrote_is_left_alone(crds):
             await rig.wait(CONFIG_MAP, keys.MERGED_BUNDLE, lambda obj: obj["data"] == {"cabundle.crt": "one"})
             await rig.wait(SECRET, "storage-config", lambda obj: set(obj["data"]) == {"store"})
 
-        # What the user then applies over them is kept too.
-        for kind, obj in own.items():
-            await rig.apply(core(kind.name, obj["metadata"]["name"], data=obj["data"]))
-        await rig.apply(data_connection("second"))
-        async with rig.controller(integrations=ON):
+            # What the user then applies over them is kept too.
+            await rig.apply(data_connection("second"))
+            for kind, obj in own.items():
+                await rig.apply(core(kind.name, obj["metadata"]["name"], data=obj["data"]))
             await rig.wait(
                 SECRET, "storage-config", lambda obj: set(obj["data"]) == {"mine", "store", "second"}
             )

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pytest
 
-from modelyard.cluster.integrations import catalog, keda_auth, service_ca
+from modelyard.cluster.integrations import catalog, keda_auth, openshift_routes, service_ca
 from modelyard.cluster.integrations.monitoring import SCRAPE
 from modelyard.cluster.integrations.sharing import USERS
 from modelyard.cluster.rendering import rendered
@@ -232,6 +232,16 @@ def routes(service, *objects):
     return of_kind(written(service, *objects, openshiftRoutes=True), "Route")
 
 
+def warned(service, *objects):
+    environment, lookup = (
+        environment_of("cluster", integrations={"openshiftRoutes": True}),
+        StaticLookup(objects),
+    )
+    return " ".join(
+        catalog.warnings(service, plan(service, lookup, environment), environment, lambda _: lookup)
+    )
+
+
 @pytest.mark.parametrize("make", [sklearn, llm])
 def test_a_routes_host_is_one_that_the_public_listener_gives_to_that_service(make):
     objects = written(make(labels=EXPOSED), openshiftRoutes=True)
@@ -268,7 +278,24 @@ def test_no_route_for_a_service_that_is_not_exposed_or_whose_host_would_not_lead
 )
 def test_a_route_never_exposes_an_older_service_of_the_same_host(since, labels, count):
     rival = of_kind(written(named("b-c", "a", since, labels=labels)), "ServingRoute")
-    assert len(routes(named("c", "a-b", labels=EXPOSED), *rival)) == count
+    service = named("c", "a-b", labels=EXPOSED)
+    assert len(routes(service, *rival)) == count
+    assert ("an older service has the host a-b-c." in warned(service, *rival)) == (not count)
+
+
+def test_a_name_that_is_too_long_for_a_route_is_told_only_to_whoever_asked_for_one():
+    assert "over 63 characters" in warned(named("n" * 40, "m" * 30, labels=EXPOSED))
+    assert not warned(named("n" * 40, "m" * 30))
+
+
+@pytest.mark.parametrize(("verdicts", "works"), [([], True), (["False", "True"], True), (["False"], False)])
+def test_a_route_that_every_router_refuses_gives_a_warning_and_no_url(verdicts, works):
+    (route,) = routes(service := sklearn(labels=EXPOSED))
+    said = [{"type": "Admitted", "status": each, "reason": "HostAlreadyClaimed"} for each in verdicts]
+    route["status"] = {"ingress": [{"conditions": [each]} for each in said]}
+    url = openshift_routes.url_of("team", "iris", SYSTEM, StaticLookup([route]))
+    assert url == (f"https://{route['spec']['host']}" if works else None)
+    assert ("HostAlreadyClaimed" in warned(service, route)) == (not works)
 
 
 @pytest.mark.parametrize(

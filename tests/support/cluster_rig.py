@@ -76,6 +76,7 @@ def our_crds():
     return read_crds(*_OURS.glob("*.yaml"))
 
 
+@functools.cache
 def upstream_crds():
     """KServe's for the kinds that get a status, and the Gateway API's."""
     theirs = read_crds(

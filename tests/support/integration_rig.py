@@ -3,8 +3,9 @@
 import contextlib
 from unittest import mock
 
-from modelyard.control.children import APPLIED, OURS
+from modelyard.control.children import APPLIED, OURS, owner_of
 from modelyard.control.reconciler import Reconciler
+from modelyard.kube.informer import key_of
 from tests.support.cluster_rig import CRD, connect, read_crds, rig_in_new_namespace
 from tests.support.paths import SHARED_DATA
 from tests.support.waiting import eventually
@@ -46,8 +47,8 @@ async def strict_rig(crds):
             yield rig
 
 
-async def writes_of_a_second_reconcile(rig, name, **settings):
-    """Starts a fresh controller, which has only the API to go by, and lets it reconcile that service."""
+async def writes_of_a_second_reconcile(rig, *names, **settings):
+    """Starts a fresh controller, which has only the API to go by, and lets it reconcile those services."""
     done, reconcile = [], Reconciler.reconcile
 
     async def noted(self, key):
@@ -58,8 +59,18 @@ async def writes_of_a_second_reconcile(rig, name, **settings):
     rig.writes.clear()
     with mock.patch.object(Reconciler, "reconcile", noted):
         async with rig.controller(**settings):
-            await eventually(lambda: (rig.namespace, name) in done)
+            await eventually(lambda: all((rig.namespace, name) in done for name in names))
     return list(rig.writes)
+
+
+async def delete_with_children(rig, kind, name, child_kinds):
+    """Does the garbage collector's part, which takes up to half a minute to learn of new kinds."""
+    uid = (await rig.get(kind, name))["metadata"]["uid"]
+    await rig.client.delete(kind, rig.namespace, name)
+    for each in child_kinds:
+        for child in (await rig.client.list(each, rig.namespace))["items"]:
+            if owner_of(child).get("uid") == uid:
+                await rig.client.delete(each, *key_of(child))
 
 
 async def nothing_is_left(rig, *kinds, namespace=None):

@@ -10,12 +10,11 @@ from modelyard.cluster import certificates
 from modelyard.cluster.adoption import keep_selector, prepare_adoption
 from modelyard.cluster.autoscalers import autoscalers
 from modelyard.cluster.grants import Grants
-from modelyard.cluster.integrations import catalog, external_routing, kuadrant
+from modelyard.cluster.integrations import catalog, external_routing, openshift_routes
 from modelyard.cluster.integrations.contracts import Scene
 from modelyard.cluster.integrations.frame import Frame
-from modelyard.cluster.integrations.gateways import Route, is_marked
+from modelyard.cluster.integrations.gateways import is_marked
 from modelyard.cluster.integrations.routing_status import outside
-from modelyard.cluster.integrations.sharing import Name
 from modelyard.cluster.kinds import (
     AUTH_POLICY,
     AUTOSCALER,
@@ -34,7 +33,6 @@ from modelyard.control.dependencies import Dependencies, Key
 from modelyard.control.health import Outside
 from modelyard.kube.client import Client
 from modelyard.kube.informer import Informer, key_of
-from modelyard.plan.http_routes import route_name
 from modelyard.plan.types import Environment, Lookup, Plan
 from modelyard.resources import keys
 from modelyard.resources.kinds import (
@@ -106,6 +104,8 @@ class ClusterBackend(Backend):
         )
 
     async def restrict(self, service: Json, plan: Plan, objects: Lookup) -> None:
+        if plan.private:
+            await self._frame.sharing.give_up(key_of(service), openshift_routes.ROUTE)
         if (scene := self._scene(service, plan, objects)) is None:
             return
         for kind, name, spec in list(external_routing.restrictions(scene)):
@@ -128,7 +128,7 @@ class ClusterBackend(Backend):
     async def prepare(self, service: Json, plan: Plan, objects: Lookup) -> float | None:
         key = key_of(service)
         shared = catalog.shared(service, plan, self._environment, self._frame.views(key, objects))
-        return None if await self._frame.use(key, list(shared)) else _RECHECK_SECONDS
+        return None if await self._frame.sharing.use(key, list(shared)) else _RECHECK_SECONDS
 
     def wanted(self, service: Json, plan: Plan, route: RouteSpec, objects: Lookup) -> Wanted:
         views = self._frame.views(key_of(service), objects)
@@ -136,7 +136,10 @@ class ClusterBackend(Backend):
             *entrances(service, plan, self._environment),
             *catalog.owned(service, plan, self._environment, views),
         ]
-        warnings = list(self._refused_routes(service, plan))
+        warnings = [
+            *self._refused_routes(service, plan),
+            *catalog.warnings(service, plan, self._environment, views),
+        ]
         fence = list(network_policies(service, plan, self._environment))
         if service["kind"] != LLM_SERVICE.name:
             workloads = deployments(service, plan, self._environment, objects, {})
@@ -175,6 +178,12 @@ class ClusterBackend(Backend):
             held.seconds_to_renewal(),
         )
 
+    def public_url(self, service: Json, objects: Lookup) -> str | None:
+        if not self._environment.settings.integrations.openshift_routes:
+            return None
+        view = self._frame.views(key_of(service), objects)(openshift_routes.INTEGRATION)
+        return openshift_routes.url_of(*key_of(service), self._environment.namespace, view)
+
     def internal_url(self, service: Json, workload: WorkloadSpec | None) -> str:
         entry = "transformer" if service.get("spec", {}).get("transformer") else "predictor"
         name, port = address(service, workload.role if workload else entry)
@@ -184,24 +193,21 @@ class ClusterBackend(Backend):
     async def settle(self, key: Key, objects: Lookup, *, in_use: bool) -> float | None:
         namespace, name = key
         await self._grants.settle(namespace)
-        all_ours, needed = True, set[Name]()
+        all_ours = True
         if not in_use:
             views = self._frame.views(key, objects)
             standing = () if name else catalog.standing(namespace, self._environment, views)
-            all_ours = await self._frame.use(key, list(standing))
-            needed = self._last_guards(key)
-        await self._frame.release(key, self._frame.surplus(key) - needed)
-        return None if all_ours and not needed else _RECHECK_SECONDS
+            all_ours = await self._frame.sharing.use(key, list(standing))
+        is_reachable = not in_use and self._has_ways_in(key)
+        await self._frame.sharing.settle(key, sparing=[AUTH_POLICY] if is_reachable else ())
+        return None if all_ours and not is_reachable else _RECHECK_SECONDS
 
-    def _last_guards(self, key: Key) -> set[Name]:
-        """A deleted service's route leads to its pods until the garbage collector comes."""
-        namespace, name = key[0], route_name(LLM_SERVICE.name, key[1])
-        live = self._children.informers[HTTP_ROUTE].get(namespace, name)
-        if not (live and is_marked(live)):
-            return set()
-        gateways = Route(namespace, name, live["spec"]).parents
-        targets = [(namespace, name), *((each.namespace, each.name) for each in gateways)]
-        return {(AUTH_POLICY, where, kuadrant.policy_name(target)) for where, target in targets}
+    def _has_ways_in(self, key: Key) -> bool:
+        """Gateways lead to a deleted service's pods until the garbage collector comes."""
+        informers = self._children.informers
+        ways = external_routing.ways_in(key[1]).items()
+        found = (informers[kind].get(key[0], name) for kind, name in ways if kind in informers)
+        return any(map(is_marked, filter(None, found)))
 
     def _refused_routes(self, service: Json, plan: Plan) -> Iterator[str]:
         for name in plan.http_routes:

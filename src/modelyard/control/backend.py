@@ -56,6 +56,10 @@ class Backend(ABC):
     def internal_url(self, service: Json, workload: WorkloadSpec | None) -> str:
         """Where other workloads reach one component, or with None, the service as a whole."""
 
+    def public_url(self, service: Json, objects: Lookup) -> str | None:
+        """Where the platform publishes the service under a host of its own."""
+        return None
+
     def informed(self, environment: Environment) -> Environment:
         """The environment with the optional APIs that are served at this moment."""
         return environment

@@ -30,11 +30,16 @@ def marked(obj: Json) -> Json:
     return obj
 
 
-async def claim_fields(client: Client, kind: Kind, live: Json, *, everything: bool) -> None:
-    """Make others' fields ours: those of the content, or with `everything`, also labels and annotations."""
+async def claim_fields(
+    client: Client, kind: Kind, live: Json, *, everything: bool, unchanged: bool = False
+) -> Json:
+    """Make others' fields ours: those of the content, or with `everything`, also labels and annotations.
+
+    With `unchanged`, it is a conflict if `live` is not the present version. Returns the object as it then is.
+    """
     fresh = await client.get(kind, *key_of(live))
     if fresh is None or fresh["metadata"]["uid"] != live["metadata"]["uid"]:
-        return
+        return live
     ours: Json = {}
     others = []
     for entry in fresh["metadata"].get("managedFields", ()):
@@ -50,10 +55,10 @@ async def claim_fields(client: Client, kind: Kind, live: Json, *, everything: bo
             others.append({**entry, "fieldsV1": left})
     entry = {"manager": keys.MANAGER, "operation": "Apply", "apiVersion": kind.api_version}
     metadata = {
-        "resourceVersion": fresh["metadata"]["resourceVersion"],
+        "resourceVersion": (live if unchanged else fresh)["metadata"]["resourceVersion"],
         "managedFields": [{**entry, "fieldsType": "FieldsV1", "fieldsV1": ours}, *others],
     }
-    await client.merge(kind, *key_of(live), {"metadata": metadata})
+    return await client.merge(kind, *key_of(live), {"metadata": metadata})
 
 
 def _is_our_entry(entry: Json) -> bool:

@@ -40,6 +40,10 @@ _REFUSALS = frozenset({400, 403, 422})
 _KINDS = {kind.name: kind for kind in SERVED_KINDS}
 
 
+def _stops_serving(plan: Plan) -> bool:
+    return plan.stopped or bool(plan.problem and plan.problem.stops_serving)
+
+
 class Reconciler:
     def __init__(
         self,
@@ -66,7 +70,7 @@ class Reconciler:
         delays, in_use = [], False
         for service in services:
             plan = self._plan(service, services)
-            in_use |= not plan.stopped
+            in_use |= not _stops_serving(plan)
             try:
                 await self._restrict(service, plan)
                 plan, progress = await self._rollouts.take(service, plan)
@@ -106,7 +110,7 @@ class Reconciler:
         return make_plan(service, self._caches.lookup(key), self._backend.informed(self._environment))
 
     async def _restrict(self, service: Json, plan: Plan) -> None:
-        if plan.stopped or (plan.problem and plan.problem.stops_serving):
+        if _stops_serving(plan):
             await self._caches.children.prune(service, keep=())
         elif plan.private or plan.access:
             await self._hide(service, plan)
@@ -232,7 +236,9 @@ class Reconciler:
             return Addresses(internal, internal, components)
         publisher = f"{self._gateway_url}/publishers/{namespace}/models"
         published = [f"{publisher}/{quote(model)}" for model in route["spec"].get("models", ())]
-        return Addresses(f"{self._gateway_url}/{namespace}/{name}", internal, components, published)
+        by_path = f"{self._gateway_url}/{namespace}/{name}"
+        url = self._backend.public_url(service, self._caches.lookup((namespace, name))) or by_path
+        return Addresses(url, internal, components, [by_path, *published])
 
     def _announce(self, service: Json, before: dict[str, Json], after: dict[str, Json]) -> None:
         kind, subject = service["kind"], f"{service['kind']} [{service['metadata']['name']}]"

@@ -31,7 +31,7 @@ class Addresses:
     url: str
     internal: str
     components: Mapping[str, str] = field(default_factory=dict)
-    # A public LLM's, by the name of each model.
+    # A public LLM's others, such as by the name of each model.
     published: Sequence[str] = ()
 
 

@@ -41,21 +41,31 @@ def switched_on(settings: Settings) -> list[Integration]:
 
 
 def owned(service: Json, plan: Plan, environment: Environment, views: Views) -> Iterator[Child]:
-    for each in _at_work(environment):
-        scene = Scene(service["metadata"]["namespace"], environment, views(each), service, plan)
+    for each, scene in _scenes(service, plan, environment, views):
         yield from _served(each.owned(scene), environment)
 
 
 def shared(service: Json, plan: Plan, environment: Environment, views: Views) -> Iterator[Child]:
-    for each in _at_work(environment):
-        scene = Scene(service["metadata"]["namespace"], environment, views(each), service, plan)
+    for each, scene in _scenes(service, plan, environment, views):
         yield from _placed(each.shared(scene), scene)
+
+
+def warnings(service: Json, plan: Plan, environment: Environment, views: Views) -> Iterator[str]:
+    for each, scene in _scenes(service, plan, environment, views):
+        yield from each.warnings(scene)
 
 
 def standing(namespace: str, environment: Environment, views: Views) -> Iterator[Child]:
     for each in _at_work(environment):
         place = Place(namespace, environment, views(each))
         yield from _placed(each.standing(place), place)
+
+
+def _scenes(
+    service: Json, plan: Plan, environment: Environment, views: Views
+) -> Iterator[tuple[Integration, Scene]]:
+    for each in _at_work(environment):
+        yield each, Scene(service["metadata"]["namespace"], environment, views(each), service, plan)
 
 
 def _at_work(environment: Environment) -> Iterator[Integration]:

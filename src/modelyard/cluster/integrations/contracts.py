@@ -66,6 +66,9 @@ class Integration:
     standing: Callable[[Place], Iterable[Child]] = _nothing
     shared_kinds: Sequence[Kind] = ()
 
+    # Why the service does not get what it asked for.
+    warnings: Callable[[Scene], Iterable[str]] = lambda scene: ()
+
     @property
     def has_standing(self) -> bool:
         return self.standing is not _nothing

@@ -1,9 +1,9 @@
 """What leads from the cluster's own Gateways to an LLM's pods: a route, a pool, a picker and a Service."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from modelyard.cluster.deployments import deployment
-from modelyard.cluster.integrations import accounts, guards
+from modelyard.cluster.integrations import accounts, guards, kuadrant
 from modelyard.cluster.integrations.contracts import Integration, Scene, Watch
 from modelyard.cluster.integrations.gateways import (
     GATEWAYS,
@@ -28,6 +28,7 @@ from modelyard.resources.kinds import (
     HTTP_ROUTE,
     INFERENCE_POOL,
     LLM_SERVICE,
+    NAMESPACE,
     ROLE,
     ROLE_BINDING,
     SERVICE_ACCOUNT,
@@ -43,34 +44,43 @@ _ENVOY_GATEWAYS = "envoy-gateway-system"
 _NO_POD = {keys.ROUTING: "unguarded"}
 
 
-def exposure(scene: Scene) -> str:
+def ways_in(service: str) -> dict[Kind, str]:
+    """The names of the objects by which a Gateway reaches the service's pods."""
+    route = route_name(LLM_SERVICE.name, service)
+    return {HTTP_ROUTE: route, INFERENCE_POOL: pool_name(service), SERVICE: llm_service_name(service)}
+
+
+def exposure(scene: Scene, routes: Sequence[Route] | None = None) -> str:
     """Why callers must be kept from a closed model; empty if they need not be."""
-    gaps = (guards.gap_in(route, scene.name, scene.objects) for route in routes_of(scene))
-    return next(filter(None, gaps), "") if scene.plan.access else ""
+    if not scene.plan.access:
+        return ""
+    is_leaving = kuadrant.leaving(scene)
+    gaps = (guards.gap_in(each, scene.name, scene.objects, is_leaving) for each in routes or routes_of(scene))
+    return next(filter(None, gaps), "")
 
 
 def restrictions(scene: Scene) -> Iterator[tuple[Kind, str, Json]]:
     """Patches for the specs that were written. They need no valid plan, so no fault exposes a model."""
-    plan, name = scene.plan, route_name(LLM_SERVICE.name, scene.name)
-    if live := written(scene, HTTP_ROUTE, name):
-        route = Route(scene.namespace, name, live["spec"])
-        is_open = plan.access and guards.gap_in(route, scene.name, scene.objects)
-        if live["spec"].get("parentRefs") and (plan.private or is_open):
-            yield HTTP_ROUTE, name, {"parentRefs": None}
-    elif not (plan.external and plan.external.route_spec) and exposure(scene):
-        for kind, name, selector in (
-            (INFERENCE_POOL, pool_name(scene.name), {"matchLabels": _NO_POD}),
-            (SERVICE, llm_service_name(scene.name), _NO_POD),
-        ):
-            if (live := written(scene, kind, name)) and not contains(live["spec"]["selector"], selector):
-                yield kind, name, {"selector": selector}
+    plan, names = scene.plan, ways_in(scene.name)
+    # The way to our own gateway needs no policy, so the policies change before the routes do.
+    is_moving = bool(plan.access and plan.route and not plan.external)
+    if live := written(scene, HTTP_ROUTE, names[HTTP_ROUTE]):
+        route = Route(scene.namespace, names[HTTP_ROUTE], live["spec"])
+        if live["spec"].get("parentRefs") and (plan.private or is_moving or exposure(scene, [route])):
+            yield HTTP_ROUTE, route.name, {"parentRefs": None}
+    elif is_moving or (not (plan.external and plan.external.route_spec) and exposure(scene)):
+        for kind, selector in ((INFERENCE_POOL, {"matchLabels": _NO_POD}), (SERVICE, _NO_POD)):
+            live = written(scene, kind, names[kind])
+            if live and not contains(live["spec"]["selector"], selector):
+                yield kind, names[kind], {"selector": selector}
 
 
 def _owned(scene: Scene) -> Iterator[Child]:
     if not (external := scene.plan.external):
         return
     is_guarded = not exposure(scene)
-    if scene.plan.access and is_guarded and (parents := [p for r in routes_of(scene) for p in r.parents]):
+    parents = [] if scene.plan.private else [p for route in routes_of(scene) for p in route.parents]
+    if scene.plan.access and is_guarded and parents:
         peers = [
             peer
             for each in dict.fromkeys(Parent(p.namespace, p.name) for p in parents)
@@ -129,7 +139,7 @@ def _metadata(scene: Scene, name: str, labels: Json | None = None) -> Json:
 
 INTEGRATION = Integration(
     is_on=lambda settings: settings.integrations.external_routing,
-    watches=[GATEWAYS, USERS_ROUTES, Watch(INFERENCE_POOL, labels=OTHERS), guards.POLICIES],
+    watches=[GATEWAYS, USERS_ROUTES, Watch(INFERENCE_POOL, labels=OTHERS), guards.POLICIES, Watch(NAMESPACE)],
     owned=_owned,
     owned_kinds=[
         HTTP_ROUTE,

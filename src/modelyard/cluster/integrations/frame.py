@@ -6,8 +6,7 @@ from functools import partial
 
 from modelyard.cluster.integrations import catalog
 from modelyard.cluster.integrations.contracts import Integration, Watch
-from modelyard.cluster.integrations.sharing import Name, Sharing
-from modelyard.control.backend import Child
+from modelyard.cluster.integrations.sharing import Sharing
 from modelyard.control.children import OURS, Children
 from modelyard.control.dependencies import Dependencies, Key
 from modelyard.control.ownership import marked
@@ -42,8 +41,7 @@ class Frame:
             for kind in shared_kinds - children.informers.keys()
         }
         self._ours = children.informers | more
-        self._sharing = Sharing(client, {kind: self._ours[kind] for kind in shared_kinds}, wake)
-        self._wanted: dict[Key, set[Name]] = {}
+        self.sharing = Sharing(client, {kind: self._ours[kind] for kind in shared_kinds}, wake)
         self.informers = [*self._watched.values(), *more.values()]
         for informer in self.informers:
             dependencies.follow(informer)
@@ -61,19 +59,6 @@ class Frame:
 
     def views(self, reader: Key, objects: Lookup) -> catalog.Views:
         return partial(self._view, reader, objects)
-
-    async def use(self, user: Key, children: Sequence[Child]) -> bool:
-        """These are all the shared objects that the user wants. False if a name is taken."""
-        self._wanted[user] = {(kind, *key_of(obj)) for kind, obj in children}
-        return await self._sharing.use(user, children)
-
-    def surplus(self, user: Key) -> set[Name]:
-        """What it no longer wants, if it has said so since the last call."""
-        wanted = self._wanted.pop(user, None)
-        return set() if wanted is None else self._sharing.used_by(user) - wanted
-
-    async def release(self, user: Key, names: set[Name]) -> None:
-        await self._sharing.release(user, names)
 
     def _view(self, reader: Key, objects: Lookup, integration: Integration) -> Lookup:
         watched = [self._watched[watch] for watch in integration.watches]

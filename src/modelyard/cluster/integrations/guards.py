@@ -1,6 +1,6 @@
 """Whether Kuadrant would stop an anonymous caller on a route. What is in doubt counts as open."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from modelyard.cluster.integrations.contracts import Watch
 from modelyard.cluster.integrations.gateways import Parent, Route, condition_of
@@ -41,13 +41,17 @@ def names_its_service(route: Route, service: str) -> bool:
     return all(map(is_telling, route.matches))
 
 
-def gap_in(route: Route, service: str, objects: Lookup) -> str:
-    """Why the route is not guarded on each of its parents; empty if it is."""
+def gap_in(route: Route, service: str, objects: Lookup, is_leaving: Callable[[Json], bool]) -> str:
+    """Why the route is not guarded on each of its parents; empty if it is.
+
+    `is_leaving` tells of a policy that we are about to delete.
+    """
     if route.spec is None:
         return f"HTTPRoute {route.name} was not found"
     if len(route.parents) < len(route.spec.get("parentRefs", ())):
         return f"HTTPRoute {route.name} has a parent that is no Gateway"
-    return next(filter(None, (_gap(route, parent, service, objects) for parent in route.parents)), "")
+    gaps = (_gap(route, parent, service, objects, is_leaving) for parent in route.parents)
+    return next(filter(None, gaps), "")
 
 
 def unenforced(route: Route, objects: Lookup) -> str:
@@ -59,12 +63,14 @@ def unenforced(route: Route, objects: Lookup) -> str:
     return ""
 
 
-def _gap(route: Route, parent: Parent, service: str, objects: Lookup) -> str:
+def _gap(
+    route: Route, parent: Parent, service: str, objects: Lookup, is_leaving: Callable[[Json], bool]
+) -> str:
     policies = _in_force(route, parent, objects)
     for policy in policies:
         if _lets_anybody_in(policy):
             return f"{_named(policy)} lets anonymous callers in"
-    covering = [each for each in policies if _covers(each, parent)]
+    covering = [each for each in policies if _covers(each, parent) and not is_leaving(each)]
     if not names_its_service(route, service):
         covering = [e for e in covering if not (is_shared(e) and _target(e)["kind"] == GATEWAY.name)]
     if not covering:
@@ -104,11 +110,15 @@ def _covers(policy: Json, parent: Parent) -> bool:
 
 def _is_accepted(policy: Json) -> bool:
     accepted, enforced = (condition_of(policy.get("status", {}), name) for name in ("Accepted", "Enforced"))
-    is_leaving = "deletionTimestamp" in policy["metadata"]
+    is_deleted = "deletionTimestamp" in policy["metadata"]
+    # Ours for a route may have been anonymous a moment ago, and Kuadrant's word is then of that version.
+    generation = policy["metadata"].get("generation", 0)
+    is_old_news = policy.get("status", {}).get("observedGeneration", generation) < generation
     return (
         accepted.get("status") == "True"
         and enforced.get("reason") not in _NOTHING_ENFORCES
-        and not is_leaving
+        and not is_deleted
+        and not (is_old_news and is_shared(policy) and _target(policy)["kind"] == HTTP_ROUTE.name)
     )
 
 

@@ -1,6 +1,6 @@
 """AuthPolicies for the Gateways and routes of externally routed services, and the way to Authorino."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from modelyard.cluster.integrations import auth_rules, guards
 from modelyard.cluster.integrations.contracts import Integration, Place, Scene, Watch
@@ -24,12 +24,20 @@ _CLUSTER = "kuadrant-auth-service"
 _SERVICE_CA = "/var/run/secrets/kubernetes.io/serviceaccount/service-ca.crt"
 
 
+def leaving(scene: Scene) -> Callable[[Json], bool]:
+    """Tells a policy of ours that the service no longer asks for, and so must not count on."""
+    if scene.plan.route is None or not INTEGRATION.is_on(scene.environment.settings):
+        return lambda policy: False
+    wanted = {key_of(obj) for kind, obj in _shared(scene) if kind == AUTH_POLICY}
+    return lambda policy: is_shared(policy) and key_of(policy) not in wanted
+
+
 def _standing(place: Place) -> Iterator[Child]:
     for gateway in place.objects.list(GATEWAY, place.namespace):
         if str(_annotations(gateway).get(BOOTSTRAP)).lower() == "true":
             yield from _envoy_filter(place, gateway)
             if not _opts_out(gateway):
-                yield _gateway_policy(place, gateway)
+                yield from _gateway_policy(place, gateway)
 
 
 def _shared(scene: Scene) -> Iterator[Child]:
@@ -37,7 +45,7 @@ def _shared(scene: Scene) -> Iterator[Child]:
         gateways = _managed_gateways(scene, route)
         for gateway in gateways:
             yield from _envoy_filter(scene, gateway)
-            yield _gateway_policy(scene, gateway)
+            yield from _gateway_policy(scene, gateway)
         if route.spec and _is_left_to_us(scene, route):
             yield from _route_policy(scene, route, gateways)
     # Our gateway does its own checks, which a Gateway's policy would precede: it knows no API keys.
@@ -46,7 +54,7 @@ def _shared(scene: Scene) -> Iterator[Child]:
             p for e in route.parents for p in guards.policies_on(GATEWAY, e.namespace, e.name, scene.objects)
         ]
         if above and all(map(is_shared, above)) and _is_left_to_us(scene, route):
-            yield _policy(HTTP_ROUTE, route.namespace, route.name, auth_rules.anonymous(labelled=False))
+            yield _on_route(scene, route, auth_rules.anonymous(labelled=False))
 
 
 def _managed_gateways(scene: Scene, route: Route) -> list[Json]:
@@ -63,11 +71,12 @@ def _is_left_to_us(scene: Scene, route: Route) -> bool:
 
 
 def _route_policy(scene: Scene, route: Route, gateways: list[Json]) -> Iterator[Child]:
+    # Unless the service asks to be open, a policy of a Gateway's owner is not set aside.
+    is_all_ours = len(gateways) == len(route.parents) and not any(_has_its_own(scene, e) for e in gateways)
     if not scene.plan.access:
-        # Unless the service asks for it, a policy of the Gateway's owner is not set aside.
-        if gateways or keys.ENABLE_AUTH in _annotations(scene.service):
-            yield _policy(HTTP_ROUTE, route.namespace, route.name, auth_rules.anonymous(labelled=True))
-    elif gateways and not guards.names_its_service(route, scene.name):
+        if (gateways and is_all_ours) or keys.ENABLE_AUTH in _annotations(scene.service):
+            yield _on_route(scene, route, auth_rules.anonymous(labelled=True))
+    elif gateways and is_all_ours and not guards.names_its_service(route, scene.name):
         audiences, objective = (
             scene.environment.settings.token_audiences,
             _annotations(gateways[0]).get(OBJECTIVE),
@@ -75,20 +84,39 @@ def _route_policy(scene: Scene, route: Route, gateways: list[Json]) -> Iterator[
         rules = auth_rules.for_service(audiences, objective, scene.namespace, scene.name)
         # Several services may refer to one route of a user's.
         is_own = scene.plan.external and scene.plan.external.route_spec
-        yield _policy(HTTP_ROUTE, route.namespace, route.name, rules, "" if is_own else f"-{scene.name}")
+        yield _on_route(scene, route, rules, "" if is_own else f"-{scene.name}")
 
 
-def _gateway_policy(place: Place, gateway: Json) -> Child:
+def _gateway_policy(place: Place, gateway: Json) -> Iterator[Child]:
+    """Beside a policy of the owner's, ours might be the one that Kuadrant applies."""
+    if _has_its_own(place, gateway):
+        return
     audiences, objective = place.environment.settings.token_audiences, _annotations(gateway).get(OBJECTIVE)
-    return _policy(GATEWAY, *key_of(gateway), auth_rules.for_gateway(audiences, objective))
+    yield _policy(GATEWAY, *key_of(gateway), auth_rules.for_gateway(audiences, objective))
 
 
-def policy_name(target: str) -> str:
+def _has_its_own(place: Place, gateway: Json) -> bool:
+    """One under our name stands in for ours, and one for a listener leaves the other listeners to it."""
+    namespace, name = key_of(gateway)
+    return any(
+        key_of(each)[1] != _policy_name(name) and "sectionName" not in each["spec"]["targetRef"]
+        for each in guards.policies_on(GATEWAY, namespace, name, place.objects)
+    )
+
+
+def _on_route(scene: Scene, route: Route, rules: Json, suffix: str = "") -> Child:
+    """Under the name of a Gateway's policy, it would replace that for every namespace."""
+    if scene.objects.get(GATEWAY, route.namespace, route.name + suffix):
+        suffix += "-route"
+    return _policy(HTTP_ROUTE, route.namespace, route.name, rules, suffix)
+
+
+def _policy_name(target: str) -> str:
     return child_name(target, "-authn")
 
 
 def _policy(kind: Kind, namespace: str, name: str, rules: Json, suffix: str = "") -> Child:
-    metadata = {"namespace": namespace, "name": policy_name(name + suffix)}
+    metadata = {"namespace": namespace, "name": _policy_name(name + suffix)}
     return AUTH_POLICY, {"metadata": metadata, "spec": {"targetRef": _target(kind, name), "rules": rules}}
 
 

@@ -9,12 +9,15 @@ import base64
 from collections.abc import Iterator
 
 from modelyard.cluster.integrations.contracts import Integration, Scene, Watch
+from modelyard.cluster.integrations.gateways import condition_of
 from modelyard.cluster.integrations.service_ca import SECRET_NAME
 from modelyard.cluster.kinds import SERVICE
 from modelyard.control.backend import Child
+from modelyard.plan.types import Lookup
 from modelyard.resources import keys
 from modelyard.resources.kinds import SECRET, SERVING_ROUTE, Json, Kind
 from modelyard.resources.names import MAX_NAME_LENGTH
+from modelyard.resources.route import RouteSpec
 
 ROUTE = Kind("Route", "route.openshift.io", "v1", "routes")
 
@@ -25,14 +28,44 @@ _TIMEOUT = "haproxy.router.openshift.io/timeout"
 _LONGEST_SILENCE = "1h"
 
 
-def _route(scene: Scene) -> Iterator[Child]:
+def url_of(namespace: str, name: str, system: str, objects: Lookup) -> str | None:
+    """None unless the service has a Route that no router refuses."""
+    live = objects.get(ROUTE, system, _name(namespace, name))
+    return f"https://{live['spec']['host']}" if live and not _refusal(live) else None
+
+
+def _name(namespace: str, name: str) -> str:
+    return f"{name}.{namespace}"
+
+
+def _exposed(scene: Scene) -> RouteSpec | None:
     route, metadata = scene.plan.route, scene.service["metadata"]
-    labels, annotations = (metadata.get(section) or {} for section in ("labels", "annotations"))
-    said = [held.get(key) for held in (labels, annotations) for key in keys.VISIBILITY]
-    if route is None or route.private or "exposed" not in said:
+    sections = (metadata.get(section) or {} for section in ("labels", "annotations"))
+    said = [held.get(key) for held in sections for key in keys.VISIBILITY]
+    return route if route and not route.private and "exposed" in said else None
+
+
+def _warnings(scene: Scene) -> Iterator[str]:
+    if not (route := _exposed(scene)):
         return
-    host = route.hosts[0]
-    if len(host.partition(".")[0]) > MAX_NAME_LENGTH or _is_anothers(scene, host, route.since):
+    name = _name(scene.namespace, scene.name)
+    if why := _obstacle(scene, route):
+        yield f"the service gets no OpenShift Route: {why}"
+    elif why := _refusal(scene.objects.get(ROUTE, scene.environment.namespace, name) or {}):
+        yield f"OpenShift's router refuses Route {name}: {why}"
+
+
+def _refusal(live: Json) -> str:
+    """One router that admits it is enough."""
+    verdicts = [condition_of(each, "Admitted") for each in live.get("status", {}).get("ingress") or ()]
+    if not verdicts or any(each.get("status") != "False" for each in verdicts):
+        return ""
+    return str(verdicts[0].get("message") or verdicts[0].get("reason") or "it gives no reason")
+
+
+def _route(scene: Scene) -> Iterator[Child]:
+    route, metadata = _exposed(scene), scene.service["metadata"]
+    if route is None or _obstacle(scene, route):
         return
     # The gateway routes a host that it does not know by path, to any public service. `render` has no uids.
     if "uid" in metadata and not scene.objects.get(SERVING_ROUTE, scene.namespace, scene.name):
@@ -40,16 +73,16 @@ def _route(scene: Scene) -> Iterator[Child]:
     secure = _reencryption(scene) if route.access else None
     service, port = (_TLS_SERVICE, "https") if secure else (keys.PUBLIC_SERVICE, "http")
     spec = {
-        "host": host,
+        "host": route.hosts[0],
         "to": {"kind": SERVICE.name, "name": service},
         "port": {"targetPort": port},
         "tls": {"termination": "edge", "insecureEdgeTerminationPolicy": "Redirect", **(secure or {})},
     }
     own = {
-        "name": f"{scene.name}.{scene.namespace}",
+        "name": _name(scene.namespace, scene.name),
         "namespace": scene.environment.namespace,
         "annotations": {
-            _TIMEOUT: annotations.get(_TIMEOUT) or _LONGEST_SILENCE,
+            _TIMEOUT: (metadata.get("annotations") or {}).get(_TIMEOUT) or _LONGEST_SILENCE,
             # Any gateway will do for any request.
             "haproxy.router.openshift.io/disable_cookies": "true",
         },
@@ -57,9 +90,12 @@ def _route(scene: Scene) -> Iterator[Child]:
     yield ROUTE, {"metadata": own, "spec": spec}
 
 
-def _is_anothers(scene: Scene, host: str, since: str) -> bool:
+def _obstacle(scene: Scene, route: RouteSpec) -> str:
     """`a-b` in `c` and `a` in `b-c` have one host, and the gateway gives it to the older."""
-    words, ours = host.partition(".")[0].split("-"), (since, scene.namespace, scene.name)
+    label = route.hosts[0].partition(".")[0]
+    if len(label) > MAX_NAME_LENGTH:
+        return f"{label}, with which its host begins, has over {MAX_NAME_LENGTH} characters. Shorten its name"
+    words, ours = label.split("-"), (route.since, scene.namespace, scene.name)
     for cut in range(1, len(words)):
         name, namespace = "-".join(words[:cut]), "-".join(words[cut:])
         rival = scene.objects.get(SERVING_ROUTE, namespace, name) if name != scene.name else None
@@ -68,8 +104,8 @@ def _is_anothers(scene: Scene, host: str, since: str) -> bool:
             and not rival["spec"].get("private")
             and (rival["spec"].get("since", ""), namespace, name) < ours
         ):
-            return True
-    return False
+            return f"an older service has the host {route.hosts[0]}. Rename this one"
+    return ""
 
 
 def _reencryption(scene: Scene) -> Json | None:
@@ -101,4 +137,5 @@ INTEGRATION = Integration(
     ),
     shared=_route,
     shared_kinds=(ROUTE,),
+    warnings=_warnings,
 )

@@ -49,13 +49,16 @@ def outside(scene: Scene) -> Outside | None:
         f"{'https' if secure else 'http'}://{host}.svc.{scene.environment.cluster_domain}:{probes.PORT}"
     )
     public = [] if checks.get("HTTPRoutesReady") else list(dict.fromkeys(urls))
-    return Outside(checks, public if routes else [internal], internal)
+    return Outside(checks, public if routes and not plan.private else [internal], internal)
 
 
 def _unguarded(scene: Scene) -> Problem | None:
     if not (gap := exposure(scene)):
         return None
-    message = f"the model is closed, and stays off its Gateways: {gap}"
+    external, state = scene.plan.external, "stays off its Gateways"
+    if external and external.pool and not (external.pool_spec or external.route_spec):
+        state = "only its NetworkPolicy keeps your route and your pool from it"
+    message = f"the model is closed, and {state}: {gap}"
     if AUTH_POLICY in scene.environment.absent:
         message += f". Install Kuadrant, or set {keys.ENABLE_AUTH} to false if the model needs no token"
     elif not scene.environment.settings.integrations.kuadrant:

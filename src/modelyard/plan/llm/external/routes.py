@@ -8,6 +8,7 @@ from modelyard.resources.kinds import INFERENCE_POOL, Json
 from modelyard.resources.names import llm_service_name
 
 _SCHEDULED = ("/v1/completions", "/v1/chat/completions", "/v1/responses", "/v1/messages")
+_BACKEND_KINDS = (("", "Service"), (INFERENCE_POOL.group, INFERENCE_POOL.name))
 
 
 def route_spec(context: Context, router: Json, values: Json, model: str, pool: str) -> Json | None:
@@ -19,6 +20,13 @@ def route_spec(context: Context, router: Json, values: Json, model: str, pool: s
     service = {"name": llm_service_name(context.name), "port": probes.PORT}
     picked = {"group": INFERENCE_POOL.group, "kind": INFERENCE_POOL.name, "name": pool} if pool else service
     rules = [_with_backends(rule, picked) for rule in spec.get("rules", ())]
+    for backend in (each for rule in rules for each in _destinations(rule)):
+        # Istio's kind Hostname would lead to another namespace's closed model, with no ReferenceGrant.
+        if (kind := (backend.get("group", ""), backend.get("kind", "Service"))) not in _BACKEND_KINDS:
+            named = ".".join(filter(None, reversed(kind)))
+            raise context.invalid(
+                f"{PATH}.spec.rules: a backend must be a Service or an InferencePool, not {named}"
+            )
     return {**spec, "parentRefs": parents, "rules": rules or _rules(context, model, picked, service)}
 
 
@@ -32,6 +40,12 @@ def _rules(context: Context, model: str, picked: Json, service: Json) -> list[Js
         {"path": {"type": "Exact", "value": path}, **model_header(context, model)} for path in _SCHEDULED
     ]
     return [*rules, {"matches": named, "timeouts": NO_TIMEOUT, "backendRefs": [picked]}]
+
+
+def _destinations(rule: Json) -> list[Json]:
+    backends = rule.get("backendRefs", ())
+    filters = (each for holder in (rule, *backends) for each in holder.get("filters", ()))
+    return [*backends, *(each["requestMirror"]["backendRef"] for each in filters if "requestMirror" in each)]
 
 
 def _with_backends(rule: Json, picked: Json) -> Json:

@@ -6,7 +6,7 @@ from msgspec import structs
 
 from modelyard.plan import go_templates
 from modelyard.plan.context import Context
-from modelyard.plan.http_routes import route_name
+from modelyard.plan.http_routes import PATH, route_name
 from modelyard.plan.llm.external import pods
 from modelyard.plan.llm.external.mode import MARK
 from modelyard.plan.llm.external.routes import route_spec
@@ -51,8 +51,13 @@ def routed_externally(context: Context, plan: Plan, route: RouteSpec, spec: Json
         external = replace(
             external, pool=pool_name(context.name), pool_spec=pool, picker=picker, picker_service=way
         )
-    if not route.private:
-        external = _with_routes(context, external, router, values, route.models[0])
+    if references := router.get("route", {}).get("http", {}).get("refs"):
+        # They lead to a private service all the same, so they must stay guarded.
+        external = replace(external, routes=[each.get("name", "") for each in references])
+        if route.private:
+            context.warn(f"{PATH}.refs: the service is private, but routes of yours are never detached")
+    elif not route.private and (own := route_spec(context, router, values, route.models[0], external.pool)):
+        external = replace(external, routes=[route_name(LLM_SERVICE.name, context.name)], route_spec=own)
     # Our gateway still serves graphs' steps, with its own checks and its own rule for choosing a pod.
     llm = route.llm and structs.replace(route.llm, scheduler=None)
     inner = structs.replace(route, private=True, hosts=[], llm=llm)
@@ -80,13 +85,3 @@ def _pool_spec(context: Context, scheduler: Json, values: Json, members: Json, p
         "selector": {"matchLabels": given.get("selector", {}).get("matchLabels") or members},
         "endpointPickerRef": picker | said,
     }
-
-
-def _with_routes(context: Context, external: External, router: Json, values: Json, model: str) -> External:
-    http = router.get("route", {}).get("http", {})
-    if references := http.get("refs"):
-        return replace(external, routes=[each.get("name", "") for each in references])
-    if spec := route_spec(context, router, values, model, external.pool):
-        name = route_name(LLM_SERVICE.name, context.name)
-        return replace(external, routes=[name], route_spec=spec)
-    return external
