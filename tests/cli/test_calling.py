@@ -108,7 +108,7 @@ def test_a_spreadsheets_file_is_predicted_in_batches(cli, protocol):
 
 def test_a_graph_answers_by_step_beside_each_row(cli):
     lines = cli("predict", "both", "-o", "csv", "--batch-size", 2, stdin=SHUFFLED).stdout.splitlines()
-    assert (len(lines), lines[0], lines[3]) == (4, "id;d;c;b;a;one;two", "'=row;2,3;5,8;3,1;6,9;2;2")
+    assert (len(lines), lines[0], lines[3]) == (4, "\ufeffid;d;c;b;a;one;two", "'=row;2,3;5,8;3,1;6,9;2;2")
 
 
 def test_a_whole_request_gets_its_whole_reply(cli):
@@ -121,6 +121,8 @@ def test_a_refused_batch_is_named_and_no_part_of_the_answer_is_printed(cli):
     result = cli("predict", "iris", "--batch-size", 2, json.dumps([*IRIS_ROWS[:2], [1]]), code=1)
     assert "rows 3 to 3: iris answered 400" in result.stderr
     assert result.stdout == ""
+    refusal = cli("predict", "iris", stdin="a,b,c,label\n1,2,3,x\n", code=1).stderr
+    assert "The columns sent were 'a', 'b', 'c', 'label' (text). --columns" in refusal
     assert "did you mean 'talk'?" in cli("chat", "tak", "hi", code=1).stderr
     assert "is no LLM" in cli("chat", "iris", "hi", code=1).stderr
 
@@ -129,6 +131,20 @@ def test_too_few_predictions_are_an_error(cli, server):
     server.routes["/default/iris/v1/models/iris:predict"] = [Reply(b'{"predictions": [1]}')]
     result = cli("predict", "iris", json.dumps(IRIS_ROWS), "--url", server.url, code=1)
     assert "the reply to 3 rows has no prediction for each" in result.stderr
+
+
+@pytest.mark.parametrize("port", [65536, 99999, 0, -1])
+def test_a_url_with_a_port_out_of_range_is_refused(cli, port):
+    result = cli("predict", "iris", "[1, 2, 3, 4]", "--url", f"http://127.0.0.1:{port}", code=2)
+    assert "a port from 1 to 65535" in result.stderr
+
+
+def test_an_openai_request_is_sent_whole(cli):
+    request = json.dumps({"messages": [{"role": "user", "content": "Hello"}], "max_tokens": 3})
+    assert json.loads(cli("predict", "talk", request).stdout)["usage"]["completion_tokens"] == 3
+    assert (
+        json.loads(cli("bench", "talk", request, "--requests", 2, "-o", "json").stdout)["outputTokens"] == 6
+    )
 
 
 def test_texts_are_embedded(cli):
@@ -266,7 +282,7 @@ def test_bench_counts_errors_by_status(cli, server):
     good, full = stream(word("a"), word("b"), "[DONE]"), Reply(b'{"error": "full"}', 429)
     server.routes[CHAT] = [good, good, full, full, stream(word("a")), good]
     flags = ["--url", server.url, "--requests", 5, "-c", 1, "-o", "json"]
-    report = json.loads(cli("bench", "talk", '{"messages": []}', "--raw", *flags).stdout)
+    report = json.loads(cli("bench", "talk", '{"messages": []}', *flags).stdout)
     assert (report["requests"], report["succeeded"], report["outputTokens"]) == (5, 2, 4)
     assert report["errors"] == {
         "429": {"count": 2, "first": "full"},

@@ -3,6 +3,8 @@
 import csv
 import io
 
+import click
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -24,7 +26,7 @@ def read(tmp_path):
     def read(content, name="rows", **options):
         path = tmp_path / name
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        found = read_input(str(path), Reading(**options), raw=False)
+        found = read_input(str(path), Reading(**options), raw=False, fields=["instances"])
         return found if isinstance(found, Body) else list(found)
 
     return read
@@ -52,6 +54,22 @@ def test_every_way_to_save_a_table_gives_the_same_rows(read, content):
     assert read(content) == HOUSES
 
 
+@pytest.mark.parametrize("orient", ["columns", "index", "records", "split", "table"])
+def test_json_from_pandas_gives_its_rows(read, orient):
+    index = {"index": False} if orient == "table" else {}
+    assert read(pd.DataFrame(HOUSES, index=[7, 3]).to_json(orient=orient, **index)) == HOUSES
+
+
+def test_records_keep_one_order_of_columns_whichever_begins_a_batch(read):
+    rows = read('[{"a": 1, "b": 2, "c": 3}, {"c": 3, "b": 2, "a": 1}, {"c": 3, "a": 1}]')
+    assert ["".join(row) for row in rows] == ["abc", "abc", "ac"]
+
+
+def test_options_for_csv_are_not_ignored_for_json(read):
+    with pytest.raises(click.UsageError, match="are for CSV"):
+        read('[{"a": 1, "b": 2}]', columns=("b", "a"))
+
+
 @pytest.mark.parametrize(
     ("content", "options", "rows"),
     [
@@ -65,6 +83,7 @@ def test_every_way_to_save_a_table_gives_the_same_rows(read, content):
         ("id,b,a\n7,1,TRUE\n", {"columns": ("a", "2")}, [{"a": True, "b": 1}]),
         ("a,b\n1,2\n", {"positional": True}, [[1, 2]]),
         ("zip,n\n01234,2\n", {"texts": ("zip",)}, [{"zip": "01234", "n": 2}]),
+        ("month,n\n01,2\n", {"numbers": ("month",)}, [{"month": 1, "n": 2}]),
         ("Zürich,1\n".encode("cp1252"), {"encoding": "cp1252"}, [["Zürich", 1]]),
         ("[1, 2.5]", {}, [[1, 2.5]]),
         ('["good", "bad"]', {}, ["good", "bad"]),
@@ -108,6 +127,21 @@ def test_a_stray_word_among_numbers_and_a_total_are_pointed_out(read, capsys):
     warnings = capsys.readouterr().err
     assert "rows:3: '#DIV/0!' is no number, so all of column 'b' is sent as text" in warnings
     assert "rows:4: begins with 'Total'" in warnings
+
+
+def test_codes_keep_their_zeros_and_what_may_be_a_word_is_pointed_out(read, capsys):
+    rows = read("zip,region,n\n90210,NA,0\n01234,NA,0.5\n")
+    assert rows == [{"zip": "90210", "region": None, "n": 0}, {"zip": "01234", "region": None, "n": 0.5}]
+    zeros, word = capsys.readouterr().err.splitlines()
+    assert "rows:3: '01234' has a leading zero, so column 'zip' is sent as text" in zeros
+    assert "rows:2: 'NA' is sent as missing, like all of column 'region'" in word
+
+
+def test_options_that_the_file_cannot_meet_are_refused(read):
+    with pytest.raises(ModelyardError, match="rows:2: 'Zürich' is no number, and --numbers names"):
+        read(CLEAN, numbers=("city",))
+    with pytest.raises(ModelyardError, match="names a column twice"):
+        read(CLEAN, columns=("area", "2", "rooms"))
 
 
 def test_an_input_past_the_limit_is_refused(read, monkeypatch):

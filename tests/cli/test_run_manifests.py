@@ -143,6 +143,7 @@ def test_what_cannot_work_is_refused_before_a_yard_starts(tmp_path, monkeypatch)
     state = ["--state", tmp_path / "state"]
     assert "--name: must" in invoke("run", model, "--name", "My Model", *state, code=1).stderr
     assert "there is no file or folder" in invoke("run", tmp_path / "absent", *state, code=1).stderr
+    assert "did you mean 'model.onnx'?" in invoke("run", tmp_path / "modle.onnx", *state, code=1).stderr
     assert "cannot read this machine's files" in invoke("run", model, "--context", "any", code=1).stderr
     monkeypatch.setattr(foreground, "find_spec", lambda _: None)
     assert "pip install '.[onnx]'" in invoke("run", model, *state, code=1).stderr

@@ -17,38 +17,10 @@ from modelyard.resources.kinds import Json
 _MAX_HELD_BYTES = 64 * 2**20
 _STREAMED = {"stream": True, "stream_options": {"include_usage": True}}
 # Each is one token to the usual tokenizers.
-_WORDS = [
-    "river",
-    "stone",
-    "market",
-    "winter",
-    "garden",
-    "letter",
-    "window",
-    "morning",
-    "engine",
-    "silver",
-    "forest",
-    "bridge",
-    "paper",
-    "music",
-    "island",
-    "doctor",
-    "yellow",
-    "travel",
-    "castle",
-    "summer",
-    "mountain",
-    "kitchen",
-    "ocean",
-    "village",
-    "teacher",
-    "bread",
-    "light",
-    "horse",
-    "city",
-    "rain",
-]
+_WORDS = (
+    "river stone market winter garden letter window morning engine silver forest bridge paper music island "
+    "doctor yellow travel castle summer mountain kitchen ocean village teacher bread light horse city rain"
+)
 
 
 @dataclass(frozen=True)
@@ -113,7 +85,7 @@ def _streamed(request: Request, requests: Requests) -> Request:
 def _prompts(example: Request, requests: Requests, shape: Shape) -> Iterator[Request]:
     """No two begin alike, in this run or another, so that an engine's prefix cache does not answer them."""
     while True:
-        words = " ".join(random.choices(_WORDS, k=shape.prompt_words))
+        words = " ".join(random.choices(_WORDS.split(), k=shape.prompt_words))
         text = f"{random.getrandbits(32)} {words}. Write a long story with these words."
         forms: dict[str, Any] = {
             "messages": [{"role": "user", "content": text}],

@@ -26,7 +26,7 @@ from modelyard.errors import ModelyardError
 _CREDENTIALS = ("authorization", "x-api-key", "cookie")
 _LOOPBACK = ("127.0.0.1", "::1", "localhost")
 _CONNECT_SECONDS = 10
-_HIGHEST_PORT = 65535
+_PORTS = range(1, 2**16)
 _LONGEST_CAUSE = 2000
 
 
@@ -137,10 +137,11 @@ def _given_url(text: str, service: Service) -> str:
         url = httpx2.URL(text)
     except httpx2.InvalidURL:
         url = httpx2.URL()
-    has_address = url.scheme in ("http", "https") and url.host and (url.port or 0) <= _HIGHEST_PORT
+    has_address = url.scheme in ("http", "https") and url.host and (url.port is None or url.port in _PORTS)
     if not has_address or url.userinfo or url.query or url.fragment:
         raise click.BadParameter(
-            "use http(s)://HOST[:PORT][/PATH], with no user or query", param_hint="--url"
+            "use http(s)://HOST[:PORT][/PATH], with a port from 1 to 65535, and no user or query",
+            param_hint="--url",
         )
     namespace, name = service.ref.namespace, service.ref.name
     if not (url.path.strip("/") or url.host.startswith(f"{name}-{namespace}.")):

@@ -6,6 +6,7 @@ from typing import Any
 
 from modelyard.cli.calls.endpoint import Endpoint, RefusedError
 from modelyard.cli.calls.inputs import Body, Rows, batches
+from modelyard.cli.calls.records import in_one_order
 from modelyard.cli.calls.requests import Requests
 from modelyard.cli.calls.service import OPENAI
 from modelyard.cli.calls.tensors import predictions_in
@@ -32,7 +33,7 @@ class Predictor:
 
     def print(self, given: Body | Rows, *, as_csv: bool) -> None:
         if isinstance(given, Body) and (rows := self._rows_in(given.value, as_csv)):
-            given = rows
+            given = in_one_order(rows)
         if isinstance(given, Body):
             if as_csv:
                 raise ModelyardError("-o csv needs rows, and this input is a whole request")
@@ -69,9 +70,9 @@ class Predictor:
                 try:
                     yield self._predict(batch)
                 except RefusedError as error:
-                    if len(batch) == len(rows):
-                        raise
-                    raise ModelyardError(f"rows {done + 1} to {done + len(batch)}: {error}") from error
+                    place = f"rows {done + 1} to {done + len(batch)}: " if len(batch) < len(rows) else ""
+                    advice = f"\n  {rows.advice()}" if isinstance(rows, Table) and error.status == 400 else ""
+                    raise ModelyardError(f"{place}{error}{advice}") from error
                 done += len(batch)
                 show(done, f"{done:,} rows")
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from modelyard.cli.calls.endpoint import Endpoint, RefusedError
-from modelyard.cli.calls.service import OPENAI, Service
+from modelyard.cli.calls.service import OPENAI, OPENAI_ROUTES, Service
 from modelyard.cli.calls.tensors import v2_request
 from modelyard.errors import ModelyardError
 from modelyard.resources.kinds import Json
@@ -16,7 +16,6 @@ from modelyard.resources.kinds import Json
 _QUESTION = "What is the capital of France?"
 _EXAMPLE_TOKENS = 32
 _MAX_EXAMPLE_VALUES = 2_000_000
-_OPENAI_ROUTES = {"messages": "chat/completions", "prompt": "completions", "input": "embeddings"}
 _BLANKS: dict[str, Any] = {"BYTES": "a good film", "BOOL": False}
 
 
@@ -100,9 +99,9 @@ class Requests:
 
 
 def openai_request(service: Service, fields: Json) -> Request:
-    route = next((route for field, route in _OPENAI_ROUTES.items() if field in fields), None)
+    route = next((route for field, route in OPENAI_ROUTES.items() if field in fields), None)
     if route is None:
-        raise ModelyardError(f"a request to {service.ref.name} needs one of {', '.join(_OPENAI_ROUTES)}")
+        raise ModelyardError(f"a request to {service.ref.name} needs one of {', '.join(OPENAI_ROUTES)}")
     return Request(service.openai_path(route), {"model": service.model, **fields})
 
 

@@ -30,6 +30,8 @@ from modelyard.resources.kinds import (
 from modelyard.resources.route import ROOT_NODE
 
 OPENAI = "openai"
+# By the field that marks a request for it.
+OPENAI_ROUTES = {"messages": "chat/completions", "prompt": "completions", "input": "embeddings"}
 
 _GENERATIVE_TASKS = (None, "text_generation", "text2text_generation")
 
@@ -47,6 +49,11 @@ class Service:
     @property
     def is_graph(self) -> bool:
         return self.ref.kind == INFERENCE_GRAPH
+
+    @property
+    def request_fields(self) -> tuple[str, ...]:
+        """Those that tell a whole request from a record."""
+        return tuple(OPENAI_ROUTES) if self.protocol == OPENAI else ("instances", "inputs")
 
     @property
     def metadata_path(self) -> str:

@@ -75,10 +75,11 @@ def command(
     from modelyard.cli.calls.inputs import read_input
     from modelyard.cli.calls.service import look_up
 
-    given = read_input(source, reading, raw=raw) if source else None
+    service = look_up(target, name, access.timeout, model)
+    given = read_input(source, reading, raw=raw, fields=service.request_fields) if source else None
     seconds = duration or (_MOST_SECONDS if requests else _USUAL_SECONDS)
     limits = Limits(concurrency, requests or _MOST_REQUESTS, seconds, rate)
-    with Endpoint(target, access, look_up(target, name, access.timeout, model)) as endpoint:
+    with Endpoint(target, access, service) as endpoint:
         path, bodies = bodies_for(endpoint, given, Shape(batch_size, prompt_words, max_tokens))
         load = Load(endpoint, path, bodies, limits)
     tasks.run(load.run())

@@ -43,6 +43,7 @@ def command(
     from modelyard.cli.calls.predicting import Predictor
     from modelyard.cli.calls.service import look_up
 
-    given = read_input(source, reading, raw=raw)
-    with Endpoint(target, access, look_up(target, name, access.timeout, model)) as endpoint:
+    service = look_up(target, name, access.timeout, model)
+    given = read_input(source, reading, raw=raw, fields=service.request_fields)
+    with Endpoint(target, access, service) as endpoint:
         Predictor(endpoint, protocol, batch_size).print(given, as_csv=output == "csv")

@@ -2,7 +2,7 @@
 
 from pathlib import Path, PurePosixPath
 
-from modelyard.cli.output import remark
+from modelyard.cli.output import did_you_mean, remark
 from modelyard.cli.running.hub import of_repository
 from modelyard.cli.running.recipes import (
     ASK,
@@ -35,7 +35,8 @@ def of_path(path: Path, given: str | None, task: str | None) -> Recipe:
 
 def _of_path(path: Path, given: str | None, task: str | None) -> Recipe:
     if not path.exists():
-        hint = "; a model on the hub is hf://OWNER/MODEL" if not path.parent.exists() else ""
+        near = did_you_mean(path.name, (entry.name for entry in path.parent.glob("*")))
+        hint = near if path.parent.exists() else "; a model on the hub is hf://OWNER/MODEL"
         raise ModelyardError(f"there is no file or folder {path}{hint}")
     if path.is_file() and is_archive(path.name):
         return stated(given, task, f"{path} is an archive; unpack it, or {ASK}")

@@ -19,7 +19,7 @@ _NUMBERS = {
     for mark, other in _OTHER_MARK.items()
 }
 # Most cells of a large file, told in one step.
-_USUAL_NUMBER = re.compile(r"-?\d+(\.(?:\d{1,2}|\d{4,}))?", re.ASCII)
+_USUAL_NUMBER = re.compile(r"(0\d+)|-?\d+(\.(?:\d{1,2}|\d{4,}))?", re.ASCII)
 _PLAIN = {
     mark: str.maketrans({mark: ".", "\u2212": "-"} | dict.fromkeys(other + _SPACERS))
     for mark, other in _OTHER_MARK.items()
@@ -30,6 +30,8 @@ class Form(enum.IntEnum):
     MISSING = enum.auto()
     BOOLEAN = enum.auto()
     TEXT = enum.auto()
+    # 01234, which is more often a code than a number.
+    PADDED = enum.auto()
     # A number with no mark; one that needs a decimal point, or a decimal comma; and 1.234 or 1,234.
     WHOLE = enum.auto()
     POINT = enum.auto()
@@ -43,7 +45,7 @@ NUMBER_FORMS = frozenset(Form) - {Form.MISSING, Form.BOOLEAN, Form.TEXT}
 
 def form_of(cell: str) -> Form:
     if usual := _USUAL_NUMBER.fullmatch(cell):
-        return Form.POINT if usual[1] else Form.WHOLE
+        return Form.PADDED if usual[1] else Form.POINT if usual[2] else Form.WHOLE
     with_point, with_comma = _NUMBERS["."].fullmatch(cell), _NUMBERS[","].fullmatch(cell)
     if with_point and with_comma:
         return (

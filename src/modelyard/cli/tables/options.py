@@ -20,6 +20,7 @@ class Reading:
     # By name or by number, from 1.
     columns: tuple[str, ...] = ()
     texts: tuple[str, ...] = ()
+    numbers: tuple[str, ...] = ()
     positional: bool = False
 
 
@@ -29,6 +30,7 @@ def reading_options(command: Command) -> Command:
     @click.option("--header/--no-header", default=None, help="CSV: whether the first row names the columns.")
     @click.option("--columns", default="", metavar="A,B", help="CSV: send only these, in this order.")
     @click.option("--text", "texts", default="", metavar="A,B", help="CSV: these hold text, not numbers.")
+    @click.option("--numbers", default="", metavar="A,B", help="CSV: these hold numbers, even as 007.")
     @click.option("--positional", is_flag=True, help="CSV: send rows without the columns' names.")
     @click.option("--delimiter", callback=_delimiter, metavar="CHAR", help="CSV: such as ';' or tab.")
     @click.option("--decimal", type=click.Choice([".", ","]), help="CSV: the decimal mark.")
@@ -41,10 +43,12 @@ def reading_options(command: Command) -> Command:
         header: bool | None,
         columns: str,
         texts: str,
+        numbers: str,
         positional: bool,
         **others: Any,
     ) -> None:
-        reading = Reading(encoding, delimiter, decimal, header, _listed(columns), _listed(texts), positional)
+        lists = _listed(columns), _listed(texts), _listed(numbers)
+        reading = Reading(encoding, delimiter, decimal, header, *lists, positional)
         command(reading=reading, **others)
 
     return with_reading

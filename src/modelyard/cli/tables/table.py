@@ -1,31 +1,29 @@
 """A CSV file as typed rows. All of it is checked first, and what it leaves open is asked, not guessed."""
 
-import functools
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
 from modelyard.cli.output import did_you_mean, remark
-from modelyard.cli.tables.cells import NUMBER_FORMS, Form, as_boolean, as_number, form_of
+from modelyard.cli.tables.cells import NUMBER_FORMS, Form, form_of
+from modelyard.cli.tables.columns import Survey, decimal_mark, is_typed, reader
 from modelyard.cli.tables.layout import Layout, Row
 from modelyard.cli.tables.options import Reading
 from modelyard.errors import ModelyardError
 
 _TOTALS = ("total", "totals", "grand total", "sum")
-
-# A column's first cell of each form, with its line.
-_Survey = dict[Form, tuple[int, str]]
+_COLUMNS_SHOWN = 20
 
 
 class Table:
-    def __init__(self, label: str, text: str, reading: Reading) -> None:
-        self._label = label
+    def __init__(self, label: str, text: str, reading: Reading, *, is_plain_utf8: bool = True) -> None:
+        self._label, self.is_plain_utf8 = label, is_plain_utf8
         self._layout = Layout(label, text, reading.delimiter)
         self.delimiter = self._layout.delimiter
         rows = self._layout.rows()
         first = next(rows)
-        surveys: list[_Survey] = [{} for _ in first[1]]
+        surveys: list[Survey] = [{} for _ in first[1]]
         self._count, last = 0, first
         for last in rows:
             _survey(surveys, last)
@@ -43,9 +41,14 @@ class Table:
         # One column needs no name, and a model of texts takes none.
         self._keys = None if reading.positional or len(self._sent) == 1 else self._names_sent()
         texts = {self._index(word) for word in reading.texts}
-        typed = {i: surveys[i] for i in self._sent if i not in texts and self._is_typed(i, surveys[i])}
-        self.decimal = self._decimal_mark(list(typed.values()), reading.decimal)
-        self._readers = [self._reader(typed.get(index)) for index in self._sent]
+        numbers = {self._index(word) for word in reading.numbers}
+        self._typed = {
+            i: surveys[i]
+            for i in self._sent
+            if i not in texts and is_typed(label, self._title(i), surveys[i], said_numbers=i in numbers)
+        }
+        self.decimal = decimal_mark(label, list(self._typed.values()), self.delimiter, reading.decimal)
+        self._readers = [reader(self._typed.get(index), self.decimal) for index in self._sent]
 
     def __len__(self) -> int:
         return self._count
@@ -62,10 +65,22 @@ class Table:
         """Each row as it was written, with the columns that are not sent."""
         return (cells for _, cells in self._data())
 
+    def advice(self) -> str:
+        """For when a model refuses the rows. Its own words seldom name the column."""
+        shown = [self._title(i) + " (text)" * (i not in self._typed) for i in self._sent[:_COLUMNS_SHOWN]]
+        more = ", ..." * (len(self._sent) > _COLUMNS_SHOWN)
+        return (
+            f"The columns sent were {', '.join(shown)}{more}. --columns leaves out an id or a label, "
+            "and --text sends digits as text"
+        )
+
+    def _title(self, index: int) -> str:
+        return repr(self.names[index][:60]) if self.names else str(index + 1)
+
     def _data(self) -> Iterator[Row]:
         return islice(self._layout.rows(), int(self.names is not None), None)
 
-    def _is_header(self, first: Row, below: list[_Survey]) -> bool:
+    def _is_header(self, first: Row, below: list[Survey]) -> bool:
         line, cells = first
         pairs = [(form_of(cell), survey.keys()) for cell, survey in zip(cells, below, strict=True)]
         has_numbers = any(form in NUMBER_FORMS for form, _ in pairs)
@@ -108,6 +123,8 @@ class Table:
         if self.names is None:
             return None
         uses = Counter(self.names)
+        if len(set(self._sent)) < len(self._sent):
+            raise ModelyardError("--columns names a column twice, which needs --positional")
         for index in self._sent:
             if not (name := self.names[index]) or uses[name] > 1:
                 fault = f"shares the name {name!r}" if name else "has no name"
@@ -116,45 +133,8 @@ class Table:
                 )
         return [self.names[index] for index in self._sent]
 
-    def _is_typed(self, index: int, survey: _Survey) -> bool:
-        has_numbers = bool(survey.keys() & NUMBER_FORMS)
-        odd = survey.get(Form.TEXT) or (survey.get(Form.BOOLEAN) if has_numbers else None)
-        if odd and has_numbers:
-            column = repr(self.names[index]) if self.names else index + 1
-            remark(
-                f"Warning: {self._label}:{odd[0]}: {odd[1][:60]!r} is no number, "
-                f"so all of column {column} is sent as text"
-            )
-        return not odd
 
-    def _decimal_mark(self, surveys: list[_Survey], given: str | None) -> str:
-        seen = {form: cell for survey in reversed(surveys) for form, cell in survey.items()}
-        marks = {".": Form.POINT, ",": Form.COMMA}
-        if mark := given or next((mark for mark, form in marks.items() if form in seen), None):
-            if odd := seen.get(Form.COMMA if mark == "." else Form.POINT):
-                raise ModelyardError(
-                    f"{self._label}:{odd[0]}: {odd[1]!r} is no number where the decimal mark is {mark!r}; "
-                    "correct it, or name its column in --text"
-                )
-            return mark
-        # Spreadsheets write semicolons where the comma is the decimal mark.
-        mark, doubt = (
-            (",", Form.POINT_OR_THOUSANDS) if self.delimiter == ";" else (".", Form.COMMA_OR_THOUSANDS)
-        )
-        if odd := seen.get(doubt):
-            raise ModelyardError(
-                f"{self._label}:{odd[0]}: the mark in {odd[1]!r} may set off decimals or thousands; "
-                "add --decimal . or --decimal ,"
-            )
-        return mark
-
-    def _reader(self, survey: _Survey | None) -> Callable[[str], Any]:
-        if survey is None:
-            return lambda cell: cell or None
-        return as_boolean if Form.BOOLEAN in survey else functools.partial(as_number, decimal=self.decimal)
-
-
-def _survey(surveys: list[_Survey], row: Row) -> None:
+def _survey(surveys: list[Survey], row: Row) -> None:
     for survey, cell in zip(surveys, row[1], strict=True):
         if (form := form_of(cell)) not in survey:
             survey[form] = row[0], cell

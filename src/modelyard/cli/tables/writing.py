@@ -20,6 +20,8 @@ class Sheet:
         self._inputs = table.cells() if table else itertools.repeat(list[str]())
         self._input_names = table.names if table else []
         self._columns: list[str] | None = None
+        # Such a file most likely came from Excel, which reads UTF-8 only after a byte-order mark.
+        self._start = "\ufeff" if table and not table.is_plain_utf8 else ""
 
     def add(self, predictions: Sequence[Any]) -> None:
         answers = [dict(_cells("", prediction)) for prediction in predictions]
@@ -32,7 +34,8 @@ class Sheet:
             rows.append([*next(self._inputs), *(answer.pop(name, None) for name in self._columns)])
             if answer:
                 raise ModelyardError("the predictions differ in shape, so they make no table; use -o json")
-        say("\n".join(map(self._line, rows)))
+        say(self._start + "\n".join(map(self._line, rows)))
+        self._start = ""
 
     def _line(self, row: list[Any]) -> str:
         line = io.StringIO()
