@@ -20,6 +20,9 @@ class Handler(BaseHTTPRequestHandler):
         if body.get("endless"):
             self.begin_and_wait()
             return
+        if body.get("silent"):
+            self.wait_for_caller("it left before any reply")
+            return
         heard = {"path": self.path, "headers": list(map(str.lower, self.headers)), "body": body}
         self.reply(body.get("status", 200), heard | {"version": os.environ["VERSION"]})
 
@@ -27,8 +30,12 @@ class Handler(BaseHTTPRequestHandler):
         self.send_response(200)
         self.end_headers()
         self.wfile.write(b"begun\n")
+        self.wait_for_caller("the caller left")
+
+    def wait_for_caller(self, farewell):
+        print("waiting", flush=True)
         self.rfile.read()
-        print("the caller left", flush=True)
+        print(farewell, flush=True)
 
     def reply(self, status, content):
         data = json.dumps(content).encode()

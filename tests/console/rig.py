@@ -19,6 +19,13 @@ def parrot(yard, name, version="1", annotations=None, labels=None, **fields):
     return inference_service(name, predictor, annotations, labels)
 
 
+def create(yard, obj):
+    """Quicker than the command."""
+    kind = kinds.kind_of(obj)
+    namespace = obj["metadata"].get("namespace", "default") if kind.namespaced else None
+    yard.api("POST", kind.path(namespace), json=obj).raise_for_status()
+
+
 def working(yard):
     engine = {
         "image": yard.image,

@@ -2,20 +2,68 @@
 
 import contextlib
 import json
+import socket
+from http.client import HTTPConnection
 
 import httpx2
 import pytest
+from starlette.applications import Starlette
+from starlette.routing import Mount
+from starlette.testclient import TestClient
 
+from modelyard.console.app import make_app
+from modelyard.console.gateway_metrics import GatewayMetrics
 from modelyard.console.playground import KEY_HEADER
+from modelyard.console.server import Site
 from modelyard.console.sessions import HEADER
-from modelyard.resources.kinds import INFERENCE_SERVICE
+from modelyard.resources.kinds import INFERENCE_GRAPH, INFERENCE_SERVICE
 from tests.console.rig import MARKUP, parrot
 from tests.support.console import ConsoleUser, model_status, sign_in_link, yard_token
+from tests.support.graphs import graph, node
 from tests.support.waiting import until
 
 pytestmark = pytest.mark.slow
 
 CHAT = {"model": "talker", "messages": [{"role": "user", "content": "hello"}]}
+
+
+def log_of(user, service):
+    (replica,) = user.service(service)["replicas"]["items"]
+    return user.service(service, "/log", pod=replica["name"], container=replica["telling"])["text"]
+
+
+@contextlib.contextmanager
+def in_process(yard):
+    """A console as the chart runs it, signed in."""
+    site = Site(yard.kubeconfig, yard.url, httpx2.URL(yard.metrics_url).netloc.decode())
+    app = make_app(site)
+    # The console is served with no lifespan events, and the client sends them.
+    with TestClient(Starlette(routes=[Mount("", app)]), "http://localhost") as client:
+        client.headers[HEADER] = client.post("/api/session", json={"token": yard_token(yard)}).json()[
+            "session"
+        ]
+        yield client
+
+
+def test_a_clusters_console_has_no_links_to_sign_others_in_with(yard):
+    with in_process(yard) as client:
+        assert client.post("/api/links", json={"token": yard_token(yard)}).status_code == 404
+
+
+def test_a_gateway_that_is_left_out_of_the_charts_is_named(yard, monkeypatch):
+    usual = GatewayMetrics._addresses
+    with socket.socket() as deaf, in_process(yard) as client:
+        deaf.bind(("127.0.0.1", 0))
+
+        async def addresses(metrics):
+            return [*await usual(metrics), f"127.0.0.1:{deaf.getsockname()[1]}"]
+
+        monkeypatch.setattr(GatewayMetrics, "_addresses", addresses)
+        shown = client.get("/api/services/isvc/default/parrot/counters").json()
+    assert (len(shown["counters"]), shown["notes"]) == (
+        1,
+        ["only 1 of 2 gateways answered, so the figures are low"],
+    )
 
 
 def test_a_link_signs_in_once_and_holds_no_token(yard):
@@ -98,9 +146,7 @@ def test_a_failure_has_its_cause_and_its_log(user):
     assert (listed["parrot"]["state"], listed["broken"]["state"]) == ("Ready", "Failed")
     assert MARKUP in listed["broken"]["message"]
     assert any(each["type"] == "Warning" for each in user.service("isvc/broken", "/events")["items"])
-    (replica,) = user.service("isvc/parrot")["replicas"]["items"]
-    log = user.service("isvc/parrot", "/log", pod=replica["name"], container=replica["telling"])
-    assert log["text"] == f"{MARKUP}\nlistening\n"
+    assert log_of(user, "isvc/parrot") == f"{MARKUP}\nlistening\n"
     assert "no InferenceService absent" in user.get(user.path("isvc/absent")).json()["error"]
 
 
@@ -129,9 +175,17 @@ def test_the_playground_reaches_only_the_service_that_it_names(user):
 def test_a_reply_streams_and_ends_when_its_reader_leaves(user):
     with user.stream("POST", user.path("isvc/closed", "/calls/predict"), json={"endless": True}) as reply:
         assert next(reply.iter_lines()) == "begun"
-    (replica,) = user.service("isvc/closed")["replicas"]["items"]
-    where = {"pod": replica["name"], "container": replica["telling"]}
-    until(lambda: "the caller left" in user.service("isvc/closed", "/log", **where)["text"])
+    until(lambda: "the caller left" in log_of(user, "isvc/closed"))
+
+
+def test_a_call_ends_when_its_caller_leaves_before_the_reply(yard, user):
+    before = log_of(user, "isvc/closed").count("waiting")
+    sent = user.build_request("POST", user.path("isvc/closed", "/calls/predict"), json={"silent": True})
+    with contextlib.closing(HTTPConnection(sent.url.host, sent.url.port)) as connection:
+        connection.request("POST", sent.url.path, sent.content, dict(sent.headers))
+        until(lambda: log_of(user, "isvc/closed").count("waiting") > before)
+    until(lambda: "it left before any reply" in log_of(user, "isvc/closed"))
+    assert "Traceback" not in yard.log.read_text()
 
 
 def test_counters_are_a_services_own(user):
@@ -146,6 +200,19 @@ def test_counters_are_a_services_own(user):
     until(
         lambda: [user.total(*each) - old for each, old in zip(counted, before, strict=True)] == [3, 1, 3, 0]
     )
+
+
+def test_a_namesake_is_not_listed_with_the_others_traffic(yard, user):
+    def listed():
+        return {each["kind"]: each for each in user.read("/services")["services"] if each["name"] == "parrot"}
+
+    namesake, graphs = graph(node("Sequence", "closed")), INFERENCE_GRAPH.path("default")
+    yard.api("POST", graphs, json=namesake | {"metadata": {"name": "parrot"}}).raise_for_status()
+    try:
+        until(lambda: listed()["ig"]["reason"] == "NameConflict")
+        assert (len(listed()["isvc"]["counters"]), listed()["ig"]["counters"]) == (1, {})
+    finally:
+        yard.api("DELETE", f"{graphs}/parrot")
 
 
 @pytest.mark.parametrize("side", ["left", "right"])

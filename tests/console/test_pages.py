@@ -7,8 +7,9 @@ import re
 import pytest
 
 from modelyard.resources.kinds import INFERENCE_SERVICE
-from tests.console.rig import MARKUP, parrot
+from tests.console.rig import MARKUP, create, parrot
 from tests.support.console import yard_token
+from tests.support.waiting import until
 
 pytestmark = pytest.mark.browser
 
@@ -170,6 +171,24 @@ def test_rates_survive_a_gateway_that_restarts_or_joins(page):
     ]
 
 
+def test_an_engines_rate_is_for_the_time_between_its_own_readings(page):
+    readings = [[100, {"e": {"tokens": 0, "readAt": 100}}], [101, {"e": {"tokens": 20, "readAt": 102}}]]
+    measure = """async (readings) => {
+      const { record, rate } = await import("/js/series.js");
+      return readings.map((reading) => record("engine", ...reading)).at(-1).map(rate("tokens"));
+    }"""
+    assert page.evaluate(measure, readings) == [10]
+
+
+def test_a_phone_shows_every_tab_and_whose_a_quota_is(page, expect):
+    page.set_viewport_size({"width": 375, "height": 700})
+    page.goto("/#/isvc/default/parrot/manifest")
+    expect(page.get_by_role("link", name="Manifest")).to_be_in_viewport(ratio=1)
+    page.goto("/#/keys")
+    assert page.get_by_text("ann, modelyard-admin").bounding_box()["width"] >= 100
+    assert page.evaluate("document.documentElement.scrollWidth") == 375
+
+
 def test_a_graph_lights_up_the_path_taken(page, expect):
     page.goto("/#/ig/default/graph")
     shows_markup_as_text(expect, page.locator(".canvas"))
@@ -184,9 +203,16 @@ def test_promoting_rolling_back_stopping_and_starting(page, yard, expect):
         button(page, verb).click()
         button(page.get_by_role("dialog"), verb).click()
 
-    yard.apply(parrot(yard, "changing"))
+    path, canary = (
+        f"{INFERENCE_SERVICE.path('default')}/changing",
+        parrot(yard, "changing", "2", canaryTrafficPercent=25),
+    )
+    create(yard, parrot(yard, "changing"))
     try:
-        yard.apply(parrot(yard, "changing", "2", canaryTrafficPercent=25), wait=False)
+        until(lambda: yard.condition(INFERENCE_SERVICE, "changing", "UpToDate").get("status") == "True")
+        yard.api(
+            "PATCH", path, json=canary, headers={"Content-Type": "application/merge-patch+json"}
+        ).raise_for_status()
         page.goto("/#/isvc/default/changing")
         split, state = page.get_by_role("region", name="Traffic split"), page.locator("h1 + .pill")
         expect(split).to_contain_text("25%")
@@ -200,7 +226,7 @@ def test_promoting_rolling_back_stopping_and_starting(page, yard, expect):
         expect(state).to_have_text("Ready")
         assert yard.post("/default/changing/predict", {}).json()["version"] == "1"
     finally:
-        yard.api("DELETE", f"{INFERENCE_SERVICE.path('default')}/changing")
+        yard.api("DELETE", path)
 
 
 def test_a_key_is_shown_once_and_revoked(page, yard, expect):

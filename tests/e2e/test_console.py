@@ -46,9 +46,12 @@ def test_the_console_shows_calls_and_stops(yard, name):
         administrator(yard, name) as token,
         contextlib.closing(ConsoleUser(url, yard.namespace, token=token)) as user,
     ):
-        yard.apply(services)
-        listed = user.read("/services", namespace=yard.namespace)["services"]
-        assert {each["name"]: each["state"] for each in listed} == {name: "Ready", f"{name}-llm": "Ready"}
+
+        def states():
+            listed = user.read("/services", namespace=yard.namespace)["services"]
+            return {each["name"]: each["state"] for each in listed}
+
+        until(lambda: states() == {name: "Ready", f"{name}-llm": "Ready"}, 120)
         (replica,) = user.service(iris)["replicas"]["items"]
         assert "text" in user.service(iris, "/log", pod=replica["name"], container=replica["telling"])
 

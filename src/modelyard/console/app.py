@@ -4,6 +4,7 @@ from pathlib import Path
 
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp
@@ -43,7 +44,7 @@ def make_app(site: Site) -> ASGIApp:
         Mount("/api", routes=[Route(path, handler, methods=[method]) for method, path, handler in table]),
         Mount("/", StaticFiles(directory=Path(__file__).parent / "static", html=True)),
     ]
-    handlers = dict.fromkeys((HTTPException, ModelyardError, Exception), refuse)
+    handlers = dict.fromkeys((HTTPException, ModelyardError, ClientDisconnect, Exception), refuse)
     app = Starlette(routes=routes, exception_handlers=handlers)
     app.state.backends = Backends(site)
     return Guard(app, site.hosts)

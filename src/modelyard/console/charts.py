@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+import time
 from collections import defaultdict
 
 from prometheus_client.parser import text_string_to_metric_families
@@ -38,7 +39,7 @@ async def counters(request: Request) -> Response:
     route, reading = await asyncio.gather(route_of(request, subject), backends.metrics.read())
     # Gateways know a service by its name, which one of another kind may hold.
     sources = reading.counters_of(subject.obj) if route else {}
-    notes = [] if reading.gateways else ["no gateway answers"]
+    notes = reading.notes()
     if route and route.protocol == "openai":
         try:
             sources |= await _of_engines(subject, backends.site.on_one_machine, notes)
@@ -65,7 +66,8 @@ async def _of_engines(subject: Subject, direct: bool, notes: list[str]) -> dict[
                     patience=_PATIENCE_SECONDS,
                     most_bytes=_MOST_PAGE_BYTES,
                 )
-            found[metadata["uid"]] = _engine_counters(page)
+            # The gateways' reading is shared, and so may be older.
+            found[metadata["uid"]] = _engine_counters(page) | {"readAt": time.time()}
         except (KubeError, TimeoutError, ValueError) as error:
             notes.append(f"the figures of {metadata['name']} are left out: {str(error) or 'it is silent'}")
 

@@ -37,6 +37,14 @@ class Reading:
     time: float
     # By the address of each gateway that answered.
     gateways: dict[str, _Lines]
+    asked: int = 0
+
+    def notes(self) -> list[str]:
+        if not self.gateways:
+            return ["no gateway answers"]
+        if len(self.gateways) < self.asked:
+            return [f"only {len(self.gateways)} of {self.asked} gateways answered, so the figures are low"]
+        return []
 
     def counters_of(self, service: Json, *, brief: bool = False) -> dict[str, Json]:
         """By gateway, since each counts from its own start. `brief` is only requests and errors."""
@@ -66,7 +74,8 @@ class GatewayMetrics:
             if time.monotonic() >= self._stale_at:
                 addresses, began = await self._addresses(), time.time()
                 pages = zip(addresses, await asyncio.gather(*map(self._page, addresses)), strict=True)
-                self._last = Reading(began, {address: _sorted(page) for address, page in pages if page})
+                answers = {address: _sorted(page) for address, page in pages if page}
+                self._last = Reading(began, answers, len(addresses))
                 self._stale_at = time.monotonic() + _FRESH_SECONDS
             return self._last
 

@@ -1,11 +1,12 @@
 """Trying a model: at the gateway's public listener, under its service's prefix, at a known path."""
 
+import asyncio
 import re
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable
 
 import httpx2
 from starlette.exceptions import HTTPException
-from starlette.requests import Request
+from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response, StreamingResponse
 
 from modelyard.console.backends import backends_of
@@ -58,7 +59,7 @@ async def call(request: Request) -> Response:
         sent = gateway.build_request(
             method, target, content=body if method == "POST" else None, headers=headers
         )
-        answer = await gateway.send(sent, stream=True)
+        answer = await _unless_caller_leaves(request, gateway.send(sent, stream=True))
     except httpx2.TransportError as error:
         raise HTTPException(502, f"the gateway does not answer: {error!r}") from error
     shown = {name: text for name, text in answer.headers.items() if _SHOWN_HEADERS.fullmatch(name)}
@@ -71,6 +72,19 @@ async def call(request: Request) -> Response:
 def _keeps_tokens(route: RouteSpec) -> bool:
     """Whether the gateway keeps a caller's token from the model. It passes one on to an open service."""
     return route.access is not None or (route.graph is not None and not route.graph.headers)
+
+
+async def _unless_caller_leaves(request: Request, sending: Awaitable[httpx2.Response]) -> httpx2.Response:
+    """Otherwise a call that was stopped would keep its place in a queue, and its connection."""
+    answer, leaving = asyncio.ensure_future(sending), asyncio.ensure_future(request.receive())
+    try:
+        await asyncio.wait((answer, leaving), return_when=asyncio.FIRST_COMPLETED)
+        if not answer.done():
+            raise ClientDisconnect
+        return answer.result()
+    finally:
+        answer.cancel()
+        leaving.cancel()
 
 
 async def _relayed(answer: httpx2.Response) -> AsyncIterator[bytes]:

@@ -12,7 +12,7 @@ from starlette.responses import Response
 from modelyard.console.backends import backends_of
 from modelyard.console.messages import reply
 from modelyard.console.sessions import user_of
-from modelyard.console.standing import summary
+from modelyard.console.standing import lost_its_name, summary
 from modelyard.console.subjects import Subject, checked_name, route_of, subject_of
 from modelyard.control.rollouts.orders import Orders
 from modelyard.kube import replicas
@@ -37,7 +37,7 @@ async def list_all(request: Request) -> Response:
         raise HTTPException(403, refusals[0])
     page = await backends_of(request).metrics.read()
     services = [
-        summary(kind, obj) | {"counters": page.counters_of(obj, brief=True)}
+        summary(kind, obj) | {"counters": {} if lost_its_name(obj) else page.counters_of(obj, brief=True)}
         for kind, listing in zip(SERVED_KINDS, found, strict=True)
         for obj in listing.get("items", ())
     ]

@@ -60,6 +60,9 @@ class Sessions:
 
     async def make_link(self, request: Request) -> Response:
         """A link is kept in histories and shown in lists of processes, so it holds no token itself."""
+        if not backends_of(request).site.on_one_machine:
+            # With many users, one could send a link that silently signs another in as the sender.
+            raise HTTPException(404, "a cluster's console has no links; sign in with a token")
         token = _checked((await read_form(request, _Credential)).token)
         await name_of(backends_of(request).api_as(token))
         now = time.monotonic()

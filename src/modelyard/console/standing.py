@@ -39,6 +39,11 @@ def is_seen(obj: Json) -> bool:
     return bool(obj.get("status", {}).get("observedGeneration") == obj["metadata"]["generation"])
 
 
+def lost_its_name(obj: Json) -> bool:
+    """If so, what gateways count under that name is another kind's."""
+    return conditions_of(obj).get("Ready", {}).get("reason") == reasons.NAME_CONFLICT
+
+
 def _standing(obj: Json) -> tuple[str, Tone, Json]:
     conditions = conditions_of(obj)
     ready, update = conditions.get("Ready"), conditions.get("UpToDate", {"status": "True"})

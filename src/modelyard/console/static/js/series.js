@@ -17,11 +17,13 @@ export function record(name, time, counters) {
   const grown = {};
   let queue = 0;
   for (const source of known) {
-    const { queue: waiting = 0, ...totals } = counters[source];
+    const { queue: waiting = 0, readAt, ...totals } = counters[source];
     const before = history.counters[source];
     const restarted = Object.entries(totals).some(([key, total]) => total < before[key]);
+    // An engine is read at times of its own, so its growth is scaled to the point's length.
+    const scale = readAt > before.readAt ? seconds / (readAt - before.readAt) : 1;
     for (const [key, total] of Object.entries(totals)) {
-      grown[key] = (grown[key] ?? 0) + total - (restarted ? 0 : (before[key] ?? 0));
+      grown[key] = (grown[key] ?? 0) + scale * (total - (restarted ? 0 : (before[key] ?? 0)));
     }
     queue += waiting;
   }
