@@ -206,6 +206,11 @@ assert not [name for name in sys.modules if name.startswith("opentelemetry")]
     subprocess.run([sys.executable, "-c", check], check=True)
 
 
+def test_a_model_server_does_not_import_the_settings_for_its_telemetry():
+    check = "import sys, modelyard.server.service; assert 'modelyard.resources.settings' not in sys.modules"
+    subprocess.run([sys.executable, "-c", check], check=True)
+
+
 def test_a_missing_extra_stops_a_gateway_but_not_a_replica(monkeypatch, caplog, otlp):
     monkeypatch.delitem(sys.modules, "modelyard.telemetry.spans", raising=False)
     monkeypatch.setitem(sys.modules, "opentelemetry.sdk.trace", None)

@@ -2,8 +2,10 @@
 
 import os
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-from modelyard.resources.settings import Settings
+if TYPE_CHECKING:
+    from modelyard.resources.settings import Settings
 
 # Not OpenTelemetry's own variable: a pod may have that for other code, and for another protocol.
 ENDPOINT_VARIABLE = "MODELYARD_TRACES_ENDPOINT"
@@ -22,7 +24,7 @@ class Telemetry:
     access_log: bool = False
 
     @classmethod
-    def of_settings(cls, settings: Settings) -> "Telemetry":
+    def of_settings(cls, settings: "Settings") -> "Telemetry":
         tracing = settings.tracing
         return cls(tracing.endpoint, tracing.sample_ratio, settings.log_format == "json", settings.access_log)
 
