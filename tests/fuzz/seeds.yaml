@@ -32,6 +32,7 @@ templates:
   - '{{ if and (eq .Name "chat") (not .Spec.Prefill) -}} a {{- else if .Labels.a }} b {{ else }} c {{ end }}'
   - '{{ ChildName .Name `-x` }} {{ index .Annotations "a/b" }} {{/* c */}} {{ or .Spec.Model.Name 5 true }}'
   - '{{ shutdownTimeout .Spec.Template 15 }} {{ kvTransferConfig .Spec.BaseRefs }} {{ ne .Spec.Model.URI .Labels }}'
+  - '{{ shutdownTimeout .Labels 15 }}'
 patching:
   - - {op: add, path: /containers/-, value: {name: c}}
     - {op: copy, from: /metadata, path: /containers/0/x}

@@ -89,7 +89,11 @@ def kv_events(value):
 
 
 def templates(value):
-    metadata = {"name": "chat", "namespace": "team", "labels": {"a": "b"}}
+    metadata = {
+        "name": "chat",
+        "namespace": "team",
+        "labels": {"a": "b", "terminationGracePeriodSeconds": "c"},
+    }
     context = Context(metadata, StaticLookup(), Environment(), "Invalid")
     spec = go_templates.Fields(LLMSpec, {"model": {"uri": "hf://a/b"}, "template": POD, "baseRefs": [{}]})
     with contextlib.suppress(PlanningError):

@@ -158,7 +158,7 @@ def _call(items: list[Any]) -> Any:
         return items[0]
     try:
         return items[0](*items[1:])
-    except (AttributeError, IndexError, TypeError):
+    except (AttributeError, IndexError, TypeError, ValueError):
         raise _UnrenderableError("it is not a function with the right arguments") from None
 
 
