@@ -102,12 +102,12 @@ def _sorted(page: str) -> _Lines:
 
 
 def _summed(lines: list[str], left_out: tuple[str, ...]) -> Json:
-    """A histogram's buckets are named as in `latency:0.25`."""
+    """A histogram's buckets are named as in `latency:0.25`. A request waits in only one queue at a time."""
     sums = defaultdict[str, float](float, requests=0, errors=0)
     for family in text_string_to_metric_families("\n".join(lines)):
         for sample in family.samples:
             name, labels = sample.name.removeprefix(_PREFIX), sample.labels
-            if labels.get("component") in left_out:
+            if labels.get("component") in left_out and name not in _QUEUES:
                 continue
             if name == _REQUESTS:
                 sums["requests"] += sample.value
