@@ -8,6 +8,7 @@ import grpc
 import numpy as np
 import pytest
 
+from modelyard.access.keys.tokens import new_key
 from modelyard.errors import MissingExtraError
 from modelyard.http.sockets import listen
 from modelyard.server.model import Model
@@ -218,3 +219,14 @@ def test_a_missing_extra_stops_a_gateway_but_not_a_replica(monkeypatch, caplog, 
         make_observer("gateway", Telemetry(otlp.url))
     assert replica_observer("iris", Telemetry(otlp.url)) is None
     assert "'tracing' extra" in caplog.text
+
+
+async def test_a_key_given_in_place_of_its_id_is_told_without_its_secret(observed, caplog):
+    caplog.set_level(logging.INFO, "modelyard")
+    rig = await observed(access_log=True)
+    key = new_key()
+    public, secret = key.split("_")
+    await rig.public.delete(f"/maas-api/v1/api-keys/{key}")
+    (line,) = access_lines(caplog)
+    assert line["path"] == f"/maas-api/v1/api-keys/{public}_..."
+    assert secret not in json.dumps([rig.spans(), line])

@@ -4,6 +4,7 @@ With neither switched on there is no observer, and a server is given its handler
 """
 
 import logging
+import re
 from collections.abc import Callable
 from time import monotonic
 from typing import TYPE_CHECKING
@@ -27,6 +28,8 @@ Acceptor = Callable[["Stream"], None]
 
 _LONGEST_PATH = 256
 _PLAIN_IN_A_PATH = "/%:@!$&'()*+,;="
+# People give the key API a whole key, where it wants the key's id.
+_KEY = re.compile(rb"(sk-oai-[a-z0-9]{16}_)[A-Za-z0-9]+")
 
 
 class Record:
@@ -45,7 +48,7 @@ class Record:
         self._fields = fields = {
             "request_id": self.request_id.decode(),
             "method": method.decode(),
-            "path": quote_from_bytes(path[:_LONGEST_PATH], _PLAIN_IN_A_PATH),
+            "path": quote_from_bytes(_KEY.sub(rb"\1...", path[:_LONGEST_PATH]), _PLAIN_IN_A_PATH),
             "client": peer.decode(),
             "listener": listener,
         }
