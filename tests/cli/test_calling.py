@@ -9,6 +9,7 @@ import sys
 import pandas as pd
 import pytest
 import yaml
+from click.shell_completion import ShellComplete
 from click.testing import CliRunner
 from sklearn.datasets import load_iris
 from sklearn.linear_model import LogisticRegression
@@ -17,6 +18,7 @@ from modelyard.cli.main import main
 from modelyard.resources import keys
 from modelyard.resources.kinds import INFERENCE_SERVICE, POD, SECRET
 from tests.e2e.test_auth import reader_of, token_of
+from tests.e2e.test_first_minutes import CONSTANT
 from tests.support.file_server import Reply, file_server
 from tests.support.manifests import inference_service, llm_service, model
 from tests.support.models import IRIS_LABELS, IRIS_ROWS, save_estimator
@@ -30,13 +32,6 @@ CHAT = "/default/talk/v1/chat/completions"
 SHUFFLED = "\ufeffid;d;c;b;a\r\n" + "".join(
     f"=row;{';'.join(map(str, reversed(row)))}\r\n\r\n".replace(".", ",") for row in IRIS_ROWS
 )
-CONSTANT = """
-import modelyard
-
-class Constant(modelyard.Model):
-    def predict(self, rows):
-        return [%d] * len(rows)
-"""
 
 
 def secret(name, value):
@@ -190,36 +185,28 @@ def test_run_again_loses_nothing(cli, yard, tmp_path):
 
 def test_a_sleeping_service_is_woken(cli, yard, tmp_path):
     (tmp_path / "model.py").write_text(CONSTANT % 5)
-    predictor = model(str(tmp_path), "python", minReplicas=0)
-    cli(
-        "apply",
-        "-f",
-        "-",
-        "--wait",
-        stdin=json.dumps(inference_service("nap", predictor, {keys.IDLE_TIMEOUT: "1s"})),
+    service = inference_service(
+        "nap", model(str(tmp_path), "python", minReplicas=0), {keys.IDLE_TIMEOUT: "1s"}
     )
+    cli("apply", "-f", "-", "--wait", stdin=json.dumps(service))
     until(lambda: not [pod for pod in yard.list(POD) if pod["metadata"]["name"].startswith("nap-")], 60)
     assert predicted(cli("predict", "nap", "[0]")) == [5]
 
 
-def test_a_credential_goes_only_where_the_user_meant(cli, yard, server):
-    service = inference_service("closed", model(str(yard.folder / "iris")), {keys.ENABLE_AUTH: "true"})
-    cli(
-        "apply",
-        "-f",
-        "-",
-        stdin=json.dumps(service),
-    )
+def test_a_credential_goes_only_where_the_user_meant(cli, yard, server, tmp_path):
+    (tmp_path / "model.py").write_text(CONSTANT % 4)
+    service = inference_service("closed", model(str(tmp_path), "python"), {keys.ENABLE_AUTH: "true"})
+    cli("apply", "-f", "-", stdin=json.dumps(service))
     reader_of(yard, "closed")
     token = token_of(yard, "closed")["authorization"]
     as_cluster = {"target": ["--kubeconfig", str(yard.kubeconfig)], "token": token}
-    ask = ["predict", "closed", json.dumps(IRIS_ROWS)]
+    ask = ["predict", "closed", "[0]"]
     trust = ["--cacert", yard.state / "tls" / "ca.crt"]
 
     assert "--cacert names its authority" in cli(*ask, code=1, **as_cluster).stderr
     refusal = cli(*ask, *trust, code=1, **as_cluster).stderr
     assert f"was not sent. To send it there, add --url {yard.url}/default/closed" in refusal
-    assert predicted(cli(*ask, *trust, "--url", yard.url, **as_cluster)) == IRIS_LABELS
+    assert predicted(cli(*ask, *trust, "--url", yard.url, **as_cluster)) == [4]
     assert (
         json.loads(cli("bench", "closed", "--requests", 3, "-o", "json", token=token).stdout)["succeeded"]
         == 3
@@ -320,11 +307,16 @@ def test_watch_applies_saves_and_outlives_a_broken_one(yard):
 def test_bash_completes_the_names_of_services(yard):
     script = """
         eval "$(modelyard completion bash)"
-        COMP_WORDS=(modelyard get --state "$0" ig b) COMP_CWORD=5; _modelyard_completion modelyard
         COMP_WORDS=(modelyard chat --state "$0" t) COMP_CWORD=4; _modelyard_completion modelyard
-        COMP_WORDS=(modelyard chat --state "$0/none" t); _modelyard_completion modelyard
         echo "${COMPREPLY[@]}"
     """
     path = {"PATH": f"{os.path.dirname(sys.executable)}:{os.environ['PATH']}"}  # noqa: PTH120
     done = subprocess.run(["bash", "-c", script, yard.state], capture_output=True, text=True, env=path)
-    assert (done.stdout, done.stderr) == ("both talk\n", "")
+    assert (done.stdout, done.stderr) == ("talk\n", "")
+
+    completion = ShellComplete(main, {}, "modelyard", "")
+    for words, offers in (
+        (["get", *yard.target, "ig"], ["both"]),
+        (["chat", "--state", f"{yard.state}/none"], []),
+    ):
+        assert [offer.value for offer in completion.get_completions(words, "b")] == offers

@@ -148,3 +148,12 @@ def test_what_cannot_work_is_refused_before_a_yard_starts(tmp_path, monkeypatch)
     monkeypatch.setattr(foreground, "find_spec", lambda _: None)
     assert "pip install '.[onnx]'" in invoke("run", model, *state, code=1).stderr
     assert not (tmp_path / "state").exists()
+
+
+def test_a_yard_that_is_stopped_before_the_model_answers_is_no_success(tmp_path, monkeypatch):
+    async def stopped_at_once(*_):
+        pass
+
+    monkeypatch.setattr(foreground, "run_yard", stopped_at_once)
+    (model := tmp_path / "model.onnx").touch()
+    invoke("run", model, "--state", tmp_path / "state", "--port", 0, code=130)

@@ -14,6 +14,14 @@ from tests.support.yard import MODELYARD
 
 pytestmark = pytest.mark.slow
 
+CONSTANT = """
+import modelyard
+
+class Constant(modelyard.Model):
+    def predict(self, rows):
+        return [%d] * len(rows)
+"""
+
 
 def answer_to_curl(printed):
     (line,) = (line for line in printed.splitlines() if line.startswith("curl "))
@@ -33,15 +41,16 @@ def test_a_model_is_run_called_and_measured(yard, name):
     assert yard.cli("chat", f"{name}-llm", "Hello").stdout.startswith("[simulated]")
 
 
-def test_run_starts_a_yard_and_ends_it_on_ctrl_c(tmp_path, models, models_folder):
+def test_run_starts_a_yard_and_ends_it_on_ctrl_c(tmp_path):
     log, state = tmp_path / "run.log", tmp_path / "state"
-    command = [*MODELYARD, "run", "./model.joblib", "--state", state, "--port", "0"]
+    (tmp_path / "model.py").write_text(CONSTANT % 7)
+    command = [*MODELYARD, "run", "./model.py", "--state", state, "--port", "0"]
     with log.open("w") as output:
-        process = subprocess.Popen(command, cwd=models_folder / "logistic", stdout=output, stderr=output)
+        process = subprocess.Popen(command, cwd=tmp_path, stdout=output, stderr=output)
     try:
         until(lambda: process.poll() is not None or "until Ctrl-C" in log.read_text(), 90)
         assert process.poll() is None, log.read_text()
-        assert answer_to_curl(log.read_text()) == {"predictions": [*models["logistic"].predict([[0] * 4])]}
+        assert answer_to_curl(log.read_text()) == {"predictions": [7]}
     finally:
         process.send_signal(signal.SIGINT)
         assert process.wait(40) == 0

@@ -40,8 +40,8 @@ def require_installed(location: str, recipe: Recipe) -> None:
 
 
 def in_new_yard(target: Target, port: int | None, work: Callable[[Client], Awaitable[object]]) -> None:
-    """Runs until a signal comes, or the work fails."""
-    applied, working = asyncio.Event(), False
+    """Runs until a signal comes, or the work fails. A signal before the work is done is an interruption."""
+    applied, working, served = asyncio.Event(), False, False
 
     async def note_start(_: Client) -> None:
         applied.set()
@@ -53,7 +53,7 @@ def in_new_yard(target: Target, port: int | None, work: Callable[[Client], Await
                 remark(text)
 
     async def work_and_stay() -> None:
-        nonlocal working
+        nonlocal working, served
         await applied.wait()
         while not (target.state / "yard.json").exists():
             await asyncio.sleep(0.02)
@@ -61,13 +61,15 @@ def in_new_yard(target: Target, port: int | None, work: Callable[[Client], Await
         async with Client(target.state / "kubeconfig") as client:
             client.default_namespace = target.namespace or client.default_namespace
             await work(client)
-        working = False
+        working, served = False, True
         say("\nThe yard runs here until Ctrl-C; use another terminal. 'modelyard up' serves the model again.")
         await asyncio.Future()
 
     public = _if_free(_USUAL_PORT) if port is None else port
     addresses = Addresses(LOOPBACK, public, _if_free(_USUAL_API_PORT) if public else 0, 0, 0)
     tasks.run(tasks.race(run_yard(target.state, addresses, Settings(), note_start, say), work_and_stay()))
+    if not served:
+        raise KeyboardInterrupt
 
 
 def _if_free(port: int) -> int:
