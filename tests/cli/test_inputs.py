@@ -137,6 +137,12 @@ def test_codes_keep_their_zeros_and_what_may_be_a_word_is_pointed_out(read, caps
     assert "rows:2: 'NA' is sent as missing, like all of column 'region'" in word
 
 
+@pytest.mark.parametrize("content", ["a,b\n1,2\n,\n3,4\n,\n", 'a\n1\n""\n\n3\n'])
+def test_an_empty_row_that_shifts_the_later_predictions_is_pointed_out(read, capsys, content):
+    assert len(read(content)) == 2
+    assert "rows:3: 1 row(s) of empty cells get no prediction" in capsys.readouterr().err
+
+
 def test_options_that_the_file_cannot_meet_are_refused(read):
     with pytest.raises(ModelyardError, match="rows:2: 'Zürich' is no number, and --numbers names"):
         read(CLEAN, numbers=("city",))

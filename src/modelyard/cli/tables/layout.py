@@ -26,6 +26,8 @@ class Layout:
         csv.field_size_limit(MAX_CELL_CHARACTERS)
         declared = _DECLARATION.match(text)
         self._label, self._text, self._start = label, text, declared.end() if declared else 0
+        # Of the rows read so far, those with cells that are all empty.
+        self.empty_lines: set[int] = set()
         self.delimiter = delimiter or (declared[1] if declared else self._likeliest_delimiter())
         sample = list(islice(self._rows(self.delimiter), _SAMPLE_ROWS))
         if not sample:
@@ -57,6 +59,8 @@ class Layout:
             for cells in reader:
                 if any(stripped := [cell.strip() for cell in cells]):
                     yield reader.line_num, stripped
+                elif cells and strict:
+                    self.empty_lines.add(reader.line_num)
                 began = reader.line_num + 1
         except csv.Error as error:
             raise ModelyardError(f"{self._label}:{began}: {error}; check the quotes in that row") from error

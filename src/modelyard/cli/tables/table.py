@@ -107,6 +107,11 @@ class Table:
             if self.names is None:
                 raise ModelyardError(f"{self._label}:{line}: has one cell, and line {first_line} has several")
             remark(f"Note: {self._label}:{line}: skipped {cells[0][:60]!r}, which is above the header")
+        if empty := [line for line in self._layout.empty_lines if first_line < line < last[0]]:
+            remark(
+                f"Warning: {self._label}:{min(empty)}: {len(empty)} row(s) of empty cells get no prediction; "
+                "-o csv puts each prediction beside its row"
+            )
         if (word := next(filter(None, last[1]))).lower().rstrip(":") in _TOTALS:
             remark(f"Warning: {self._label}:{last[0]}: begins with {word!r}, and is sent like any other row")
 
