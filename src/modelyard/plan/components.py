@@ -25,7 +25,7 @@ from modelyard.plan.tracing import with_telemetry
 from modelyard.plan.trained_models import with_trained_models
 from modelyard.resources.keys import MODEL_MOUNT
 from modelyard.resources.kinds import Json
-from modelyard.resources.names import component_name
+from modelyard.resources.names import child_name, component_name
 from modelyard.resources.workload import ModelSource, WorkloadSpec
 
 COLLOCATED = "transformer-container"
@@ -81,7 +81,7 @@ def plan_workload(context: Context, part: Part) -> WorkloadSpec:
     variant = part.spec.get("name")
     name = component_name(context.name, f"{variant}-{part.role}" if variant else part.role)
     # KServe's own selector, since a Deployment that is handed over cannot change it.
-    selector = {"app": f"isvc.{name}"}
+    selector = {"app": child_name(f"isvc.{name}", "")}
     labels = {"serving.kserve.io/inferenceservice": context.name, "component": part.role, **selector}
     strategy = part.spec.get("deploymentStrategy") or {}
     recreate = strategy.get("type") == "Recreate"
