@@ -11,11 +11,8 @@ from typing import NamedTuple
 import uvicorn
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from modelyard.http.heads import MAX_HEAD_BYTES, TimelyProtocol
+from modelyard.http.heads import bounded_config
 from modelyard.resources.keys import SYSTEM_NAMESPACE
-
-# Longer than an Ingress keeps an idle connection.
-_KEEP_ALIVE_SECONDS = 120
 
 
 class Site(NamedTuple):
@@ -38,17 +35,7 @@ async def serve(listener: socket.socket, site: Site, *, at_once: bool = False) -
     app = _Deferred(site)
     if at_once:
         await app.load()
-    config = uvicorn.Config(
-        app,
-        http=TimelyProtocol,
-        h11_max_incomplete_event_size=MAX_HEAD_BYTES,
-        ws="none",
-        lifespan="off",
-        log_config=None,
-        access_log=False,
-        proxy_headers=False,
-        timeout_keep_alive=_KEEP_ALIVE_SECONDS,
-    )
+    config = bounded_config(app)
     await _Server(config).serve([listener])
 
 

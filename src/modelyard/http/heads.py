@@ -1,13 +1,17 @@
-"""Bounds on a request's head, for the servers that run on uvicorn.
+"""The servers that run on uvicorn: their common settings, and bounds on a request's head.
 
 Of its two parsers only h11 bounds a head's size, and neither bounds its time.
 """
 
 import asyncio
+from typing import Any
 
+import uvicorn
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
 MAX_HEAD_BYTES = 64 * 1024
+# Longer than clients, API servers and Ingresses keep an idle connection, so that none writes as we close it.
+_KEEP_ALIVE_SECONDS = 120
 
 
 class TimelyProtocol(H11Protocol):
@@ -41,3 +45,19 @@ class TimelyProtocol(H11Protocol):
         if self._overdue:
             self._overdue.cancel()
             self._overdue = None
+
+
+def bounded_config(app: Any, **more: Any) -> uvicorn.Config:
+    """For a server with these bounds that logs nothing itself, and trusts no proxy's headers."""
+    return uvicorn.Config(
+        app,
+        http=TimelyProtocol,
+        h11_max_incomplete_event_size=MAX_HEAD_BYTES,
+        ws="none",
+        lifespan="off",
+        log_config=None,
+        access_log=False,
+        proxy_headers=False,
+        timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+        **more,
+    )

@@ -7,10 +7,8 @@ from collections.abc import Generator
 import uvicorn
 from starlette.types import ASGIApp
 
-from modelyard.http.heads import MAX_HEAD_BYTES, TimelyProtocol
+from modelyard.http.heads import bounded_config
 
-# Longer than the API server keeps an idle connection, so that it never writes to one as we close it.
-_KEEP_ALIVE_SECONDS = 120
 # How long a stopping replica goes on answering, until the Service has dropped it.
 _SHUTDOWN_DELAY_SECONDS = 4
 _DRAIN_SECONDS = 2
@@ -18,16 +16,9 @@ _DRAIN_SECONDS = 2
 
 class WebhookServer(uvicorn.Server):
     def __init__(self, app: ASGIApp, tls: ssl.SSLContext) -> None:
-        config = uvicorn.Config(
+        config = bounded_config(
             app,
             ssl_context_factory=lambda config, default: tls,
-            http=TimelyProtocol,
-            h11_max_incomplete_event_size=MAX_HEAD_BYTES,
-            lifespan="off",
-            ws="none",
-            log_config=None,
-            access_log=False,
-            timeout_keep_alive=_KEEP_ALIVE_SECONDS,
             timeout_lame_duck=_SHUTDOWN_DELAY_SECONDS,
             timeout_graceful_shutdown=_DRAIN_SECONDS,
         )

@@ -10,7 +10,7 @@ from pathlib import Path
 import uvicorn
 
 from modelyard.control.environment import local_environment
-from modelyard.http.heads import MAX_HEAD_BYTES, TimelyProtocol
+from modelyard.http.heads import bounded_config
 from modelyard.local import credentials
 from modelyard.local.api.app import make_app
 from modelyard.local.store import upkeep
@@ -22,8 +22,6 @@ from modelyard.tasks import race, terminated
 
 log = logging.getLogger(__name__)
 
-# Longer than clients keep an idle connection, so that none sends on one that is being closed.
-_KEEP_ALIVE_SECONDS = 120
 _EXPIRY_SECONDS = 600
 
 
@@ -42,17 +40,9 @@ async def serve(state: Path, listener: socket.socket, settings: Settings) -> Non
         if folder.new_run.exists():
             upkeep.forget_last_run(ledger)
             folder.new_run.unlink()
-        config = uvicorn.Config(
+        config = bounded_config(
             make_app(ledger, local_environment(settings), folder.logs, tokens, signing_key),
             ssl_certfile=credentials.server_file(state),
-            http=TimelyProtocol,
-            h11_max_incomplete_event_size=MAX_HEAD_BYTES,
-            ws="none",
-            lifespan="off",
-            log_config=None,
-            access_log=False,
-            proxy_headers=False,
-            timeout_keep_alive=_KEEP_ALIVE_SECONDS,
         )
         await race(_Server(config).serve([listener]), _expire_events(ledger))
 
