@@ -132,6 +132,21 @@ async def test_lightgbm_categories_are_restored(tmp_path, ordered):
     assert await desk.predictions(records(unknown)) == booster.predict(unknown).tolist()
 
 
+@pytest.mark.parametrize("pickled", [False, True])
+@pytest.mark.parametrize(("known", "sent"), [(str, int), (int, str)])
+def test_lightgbm_refuses_a_category_of_the_other_type(tmp_path, pickled, known, sent):
+    frame = table().assign(size=lambda frame: frame["size"].cat.rename_categories(known))
+    estimator = lightgbm.LGBMRegressor(n_estimators=2, n_jobs=1, verbose=-1).fit(frame, LABELS)
+    save_estimator(tmp_path, estimator) if pickled else save_booster(tmp_path, estimator.booster_)
+    row = {"a number": np.array([1.0]), "kind": np.array(["z"], object), "size": np.array([sent(30)], object)}
+    model = load(tmp_path)
+
+    with pytest.raises(
+        RequestError, match=f"size holds {json.dumps(sent(30))}: .* is {json.dumps(known(30))}"
+    ):
+        model.methods["predict"](model.prepare(row))
+
+
 async def test_lightgbm_takes_absent_columns_as_missing(tmp_path):
     booster = save_booster(tmp_path, train_lightgbm(pd.DataFrame(ROWS, columns=list("abcdefgh"))))
     expected = booster.predict([[np.nan, 2.0] + [np.nan] * 6])

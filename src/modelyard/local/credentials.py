@@ -99,6 +99,8 @@ def issue(name: str, hosts: Sequence[str], authority: str, authority_key: str) -
         [sys.executable, "-P", "-m", "modelyard.local.renewal"],
         input=msgspec.json.encode([time.time(), name, hosts, authority, authority_key]),
         capture_output=True,
+        # Ctrl-C is for `up` to handle, and would look like a failure here.
+        start_new_session=True,
     )
     if done.returncode:
         cause = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]

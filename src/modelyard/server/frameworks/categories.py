@@ -1,8 +1,9 @@
 """Giving a table back the pandas categories that a booster was trained on, which JSON does not carry."""
 
+import contextlib
 import functools
 import json
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
 from modelyard.server.errors import RequestError
@@ -47,6 +48,7 @@ class LightGBMCategories:
         # The model lists the values of each pandas category column in order, but not whose they are.
         self.values: Sequence[Sequence[Any]] = booster.pandas_categorical or ()
         self.known = bool(self.values)
+        self._lookalikes = [dict(_lookalikes(each)) for each in self.values]
         # Only a booster that was read from text has its settled parameters.
         loaded = type(booster)(model_str=booster.model_to_string(num_iteration=1)) if self.known else booster
         self._marked = loaded.params.get("categorical_feature", ())
@@ -59,9 +61,28 @@ class LightGBMCategories:
                 return sorted(candidates)
         raise RequestError(f"the input has {len(of_text)} columns of text: expected {len(self.values)}")
 
+    def check(self, names: Iterable[str], columns: Any) -> None:
+        """The library takes 1 for an unknown category where it knows "1", and answers all the same."""
+        for name, lookalikes in zip(names, self._lookalikes, strict=True):
+            for value in columns[name].tolist() if lookalikes else ():
+                if value in lookalikes:
+                    meant = json.dumps(lookalikes[value])
+                    raise RequestError(f"{name} holds {json.dumps(value)}: the model's category is {meant}")
+
     def restore(self, frame: Any) -> Any:
         of_text = [position for position, dtype in enumerate(frame.dtypes) if dtype.kind == "O"]
-        return frame.astype(dict.fromkeys(frame.columns[self.positions(of_text)], "category"))
+        names = frame.columns[self.positions(of_text)]
+        self.check(names, frame)
+        return frame.astype(dict.fromkeys(names, "category"))
+
+
+def _lookalikes(categories: Sequence[Any]) -> Iterator[tuple[Any, Any]]:
+    """Each number as text and each text as a number, with the category that it stands for."""
+    known = set(categories)
+    for category in categories:
+        with contextlib.suppress(ValueError):
+            if (other := float(category) if isinstance(category, str) else str(category)) not in known:
+                yield other, category
 
 
 def categories_of(estimator: Any) -> XGBoostCategories | LightGBMCategories | None:

@@ -56,6 +56,7 @@ class _Adapter:
         order = list(columns)
         of_text = [position for position, name in enumerate(order) if columns[name].dtype.kind == "O"]
         names = [order[position] for position in self._categories.positions(of_text)]
+        self._categories.check(names, columns)
         return columns | {
             name: np.array([codes.get(value, np.nan) for value in columns[name].tolist()], np.float64)
             for name, codes in zip(names, self._codes, strict=True)
