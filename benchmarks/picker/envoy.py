@@ -77,9 +77,14 @@ def listener(port: int, filters: Sequence[Json], route: Json | None = None) -> J
     return {"address": _address(("127.0.0.1", port)), "filter_chains": [{"filters": [manager]}]}
 
 
-def envoy_command(binary: str, folder: Path, listeners: list[Json], clusters: list[Json]) -> list[object]:
+def envoy_command(
+    binary: str, folder: Path, listeners: list[Json], clusters: list[Json], admin_port: int = 0
+) -> list[object]:
     config = folder / "envoy.json"
-    config.write_text(json.dumps({"static_resources": {"listeners": listeners, "clusters": clusters}}))
+    admin = {"admin": {"address": _address(("127.0.0.1", admin_port))}} if admin_port else {}
+    config.write_text(
+        json.dumps({"static_resources": {"listeners": listeners, "clusters": clusters}, **admin})
+    )
     return [binary, "-c", config, "--concurrency", 1, "--disable-hot-restart", "--log-level", "error"]
 
 

@@ -21,16 +21,18 @@ def run(*command, **options):
     return done.stdout
 
 
-def install(folder, installer, requirement):
+@pytest.fixture(scope="module")
+def programs(tmp_path_factory):
+    """One environment for both installs, so that the libraries are fetched and compiled once."""
+    folder = tmp_path_factory.mktemp("env")
     run(sys.executable, "-m", "venv", "--without-pip", folder)
-    python = ["--python", folder / "bin/python"]
-    command = (
-        ["uv", "pip", "install", *python]
-        if installer == "uv"
-        else ["pip", *python, "install", "--no-compile"]
-    )
-    run(sys.executable, "-m", *command, "--quiet", "--constraint", ROOT / "constraints.txt", requirement)
     return folder / "bin"
+
+
+def install(programs, requirement):
+    pip = [sys.executable, "-m", "pip", "--quiet", "--python", programs / "python"]
+    run(*pip, "uninstall", "--yes", "modelyard")
+    run(*pip, "install", "--no-compile", "--constraint", ROOT / "constraints.txt", requirement)
 
 
 @pytest.fixture(scope="module")
@@ -40,12 +42,12 @@ def wheel(tmp_path_factory):
     return next(folder.glob("*.whl"))
 
 
-@pytest.mark.parametrize(("source", "installer"), [("wheel", "uv"), ("git", "pip")])
-def test_an_install_serves_a_model(source, installer, wheel, tmp_path):
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_an_install_serves_a_model(source, programs, wheel, tmp_path):
     # Python 3.11's pip refuses a named requirement whose URL has no host.
     clone = f"modelyard[sklearn] @ git+{ROOT.as_uri().replace('file://', 'file://localhost')}"
     requirement = f"{wheel}[sklearn]" if source == "wheel" else clone
-    programs = install(tmp_path / "env", installer, requirement)
+    install(programs, requirement)
     work = shutil.copytree(
         ROOT / "examples/iris", tmp_path / "my models", ignore=shutil.ignore_patterns("model")
     )
@@ -57,14 +59,18 @@ def test_an_install_serves_a_model(source, installer, wheel, tmp_path):
         try:
             until((state / "yard.json").exists, 60)
             run(programs / "modelyard", "apply", "-f", "iris.yaml", "--wait", "--state", state, cwd=work)
-            url = json.loads((state / "yard.json").read_text())["url"]
+            addresses = json.loads((state / "yard.json").read_text())
+            page = httpx2.get(addresses["consoleUrl"], trust_env=False)
             reply = httpx2.post(
-                f"{url}/default/iris/v1/models/iris:predict", json={"instances": IRIS_ROWS}, trust_env=False
+                f"{addresses['url']}/default/iris/v1/models/iris:predict",
+                json={"instances": IRIS_ROWS},
+                trust_env=False,
             )
         finally:
             yard.terminate()
 
     assert reply.json() == {"predictions": [1, 1]}
+    assert "<title>" in page.raise_for_status().text
     assert yard.returncode == 0
 
     (work / "booster").mkdir()

@@ -78,11 +78,11 @@ def trusting(authority):
 
 
 def test_a_crash_and_a_restart_under_each_failure_mode(rig, mirror):
-    pool, ports = rig.pool({MIRROR: {}}), free_ports(3)
+    pool, (admin, *ports) = rig.pool({MIRROR: {}}), free_ports(4)
     picker = rig.picker(pool, "--secure-serving=false", ports=ports)
     cluster = envoy.picker_cluster([("127.0.0.1", picker.port)]) | WHILE_READY
     clients = fail_open, fail_close = rig.envoy(
-        [MIRROR], cluster, [envoy.picker_filter(fail_open=True)], [envoy.picker_filter()]
+        [MIRROR], cluster, [envoy.picker_filter(fail_open=True)], [envoy.picker_filter()], admin_port=admin
     )
     [unaware] = rig.envoy(
         [MIRROR], envoy.picker_cluster([("127.0.0.1", picker.port)]), [envoy.picker_filter(fail_open=True)]
@@ -99,6 +99,9 @@ def test_a_crash_and_a_restart_under_each_failure_mode(rig, mirror):
     with socket.create_connection(("127.0.0.1", unaware.base_url.port), 30) as caller:
         caller.sendall(b"POST /v1/completions HTTP/1.1\r\nhost: x\r\ncontent-length: 2\r\n\r\n{}")
         assert caller.recv(12) == b"HTTP/1.1 500"
+    until(
+        lambda: "/failed_active_hc" in httpx2.get(f"http://127.0.0.1:{admin}/clusters", trust_env=False).text
+    )
     until(lambda: complete(fail_open).is_success)
     served = len(mirror.requests)
     for _ in range(10):

@@ -146,14 +146,16 @@ class Rig:
             *(f"--inference-pool={self.api.namespace}/{pool}", f"--vllm-port={engine_port}", *flags),
         )
 
-    def envoy(self, hosts, picker_cluster, *filter_lists, route=None, tls=None):
+    def envoy(self, hosts, picker_cluster, *filter_lists, route=None, tls=None, admin_port=0):
         """A client for each list of filters, which gets a listener of its own."""
         ports = free_ports(len(filter_lists))
         listeners = [
             envoy.listener(port, each, route) for port, each in zip(ports, filter_lists, strict=True)
         ]
         clusters = [envoy.pool_cluster([(host, self.port) for host in hosts], tls), picker_cluster]
-        process = self.spawn(*envoy.envoy_command(os.environ["ENVOY"], self.folder, listeners, clusters))
+        process = self.spawn(
+            *envoy.envoy_command(os.environ["ENVOY"], self.folder, listeners, clusters, admin_port)
+        )
         until(lambda: process.poll() is not None or all(is_listening("127.0.0.1", each) for each in ports))
         assert process.poll() is None, "Envoy has ended"
         return [self.client(f"http://127.0.0.1:{port}") for port in ports]
