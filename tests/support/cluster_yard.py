@@ -23,7 +23,6 @@ from pathlib import Path
 import httpx2
 
 from modelyard.cluster.kinds import DEPLOYMENT
-from modelyard.cluster.process import LEASE_NAME
 from modelyard.kube.election import LEASE
 from modelyard.resources import keys
 from modelyard.resources.kinds import POD
@@ -134,7 +133,7 @@ class ClusterYard(Yard):
 
     def leader(self):
         """Its identity, which is its pod's name, an underscore, and a mark of the process."""
-        lease = self.api("GET", f"{LEASE.path(self.system_namespace)}/{LEASE_NAME}").json()
+        lease = self.api("GET", f"{LEASE.path(self.system_namespace)}/{keys.CONTROLLER_LEASE}").json()
         return lease["spec"].get("holderIdentity")
 
     def kill(self, pod):

@@ -12,12 +12,13 @@ from modelyard.cluster.webhook.app import webhook_app
 from modelyard.cluster.webhook.certificate import Certificate
 from modelyard.cluster.webhook.server import WebhookServer
 from modelyard.control.controller import Controller
-from modelyard.control.metrics import LEASE_NAME, ControllerMetrics
+from modelyard.control.metrics import ControllerMetrics
 from modelyard.http.exchange import Exchange
 from modelyard.http.limits import KIB, MIB, Limits
 from modelyard.http.server import Server
 from modelyard.kube.client import Client
 from modelyard.kube.election import lead_while_elected
+from modelyard.resources.keys import CONTROLLER_LEASE
 
 _ADMIN_LIMITS = Limits(body_bytes=KIB, buffered_bytes=8 * MIB, connections=256)
 _TEXT = b"text/plain; charset=utf-8"
@@ -60,7 +61,7 @@ class ControllerProcess:
     async def _stand_for_election(self) -> None:
         # A restarted container keeps its pod's name, and must not be taken for its former self.
         identity = f"{socket.gethostname()}_{secrets.token_hex(4)}"
-        await lead_while_elected(self._client, self._namespace, LEASE_NAME, identity, self._lead)
+        await lead_while_elected(self._client, self._namespace, CONTROLLER_LEASE, identity, self._lead)
 
     async def _lead(self) -> None:
         lead = self._metrics.leading(self._controller.lead)

@@ -41,15 +41,15 @@ class Controller:
         self._client = client
         self._events = Recorder(client, "modelyard-controller")
         self._services: WorkQueue[Key] = WorkQueue()
-        self._caches = Caches(client, backend, self._events, self._services.add, namespace)
-        self._reconciler = Reconciler(client, self._caches, backend, environment, gateway_url, self._events)
-        configs, services = (self._caches.resources[kind] for kind in (LLM_CONFIG, LLM_SERVICE))
+        self.caches = Caches(client, backend, self._events, self._services.add, namespace)
+        self._reconciler = Reconciler(client, self.caches, backend, environment, gateway_url, self._events)
+        configs, services = (self.caches.resources[kind] for kind in (LLM_CONFIG, LLM_SERVICE))
         self._guard = ConfigGuard(client, configs, services, self._events)
-        self._autoscaler = Autoscaler(client, self._caches, backend, self._events)
-        self._maas = MaasController(client, self._caches, environment, gateway_url, namespace)
-        token = partial(shared_token, self._caches.token)
-        self.keys = KeyService(client, namespace, Rings(self._caches.gateways.urls, token), token)
-        self._tokens = Tokens(client, namespace, self._caches.token)
+        self._autoscaler = Autoscaler(client, self.caches, backend, self._events)
+        self._maas = MaasController(client, self.caches, environment, gateway_url, namespace)
+        token = partial(shared_token, self.caches.token)
+        self.keys = KeyService(client, namespace, Rings(self.caches.gateways.urls, token), token)
+        self._tokens = Tokens(client, namespace, self.caches.token)
 
     @property
     def environment(self) -> Environment:
@@ -57,19 +57,19 @@ class Controller:
 
     async def watch(self) -> None:
         """Keep the caches current. This only reads, so a controller that stands by runs it too."""
-        informers = self._caches.informers
+        informers = self.caches.informers
         if self.environment.mode == "cluster":
-            informers.append(self._caches.warnings.informer)
+            informers.append(self.caches.warnings.informer)
         watches = (informer.run() for informer in informers)
         parts = (self._maas.sources, self.keys, self._tokens)
-        await race(*watches, self._caches.gateways.run(), *(part.watch() for part in parts))
+        await race(*watches, self.caches.gateways.run(), *(part.watch() for part in parts))
 
     async def synced(self) -> None:
-        await asyncio.gather(*(informer.synced.wait() for informer in self._caches.informers))
+        await asyncio.gather(*(informer.synced.wait() for informer in self.caches.informers))
 
     def lookup(self) -> Lookup:
         """The cached objects, for a reader that needs no word of later changes."""
-        return RecordingLookup(self._caches.resources, Dependencies(lambda key: None), ("", ""))
+        return RecordingLookup(self.caches.resources, Dependencies(lambda key: None), ("", ""))
 
     async def lead(self) -> None:
         """Reconcile until cancelled. Every write but the key API's happens here."""

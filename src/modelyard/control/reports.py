@@ -86,6 +86,9 @@ class Gateways:
         """Those of the live gateways' reports."""
         return list(self._live)
 
+    def heard(self) -> list[bool]:
+        return [each.heard for each in self._live.values()]
+
     def hold_route(self, uid: str, generation: int) -> bool:
         return self.any_live and all(each.routes.get(uid, 0) >= generation for each in self._live.values())
 

@@ -7,7 +7,7 @@ from time import monotonic
 from typing import Generic, TypeVar
 
 from modelyard.kube.errors import ApiError, KubeError, UnreachableError
-from modelyard.kube.metrics import Work, work_of
+from modelyard.kube.work import Work, work_of
 from modelyard.tasks import race
 
 log = logging.getLogger(__name__)

@@ -1,5 +1,6 @@
 """The labels, annotations and fixed names that the parts agree on."""
 
+CONTROLLER_LEASE = "modelyard-controller"
 SYSTEM_NAMESPACE = "modelyard-system"
 # The namespace whose LLMInferenceServiceConfigs any service may build on.
 SHARED_CONFIGS = "kserve"
