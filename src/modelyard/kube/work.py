@@ -38,7 +38,8 @@ _counted: ContextVar[dict[str, Work] | None] = ContextVar("counted", default=Non
 
 def count_queues() -> dict[str, Work]:
     """By name, the work of every queue that this task, or one that it starts, runs from now on."""
-    _counted.set(counted := {})
+    counted: dict[str, Work] = {}
+    _counted.set(counted)
     return counted
 
 
