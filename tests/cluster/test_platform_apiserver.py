@@ -306,12 +306,13 @@ async def test_a_closed_services_name_is_served_with_openshifts_certificate(crds
         ours = decoded(await rig.wait(SECRET, keys.INTERNAL_CERTIFICATE))["ca.crt"]
         await eventually(lambda: verifies(host, ours))
         for authority in (openshift, pki.new_authority("rotated", timedelta(days=1))):
+            rig.writes.clear()
             await issue(rig, host, authority)
             await eventually(lambda trusted=authority: verifies(host, trusted.certificate.decode()))
             assert await verifies(f"{host}.cluster.example", authority.certificate.decode())
         assert await verifies(f"other-predictor.{rig.namespace}.svc", ours)
-        # The reconciler and this loop both write the Service, and must not undo each other.
-        assert sum(each.endswith("/services/iris-predictor") for each in rig.writes) == 2
+        # The reconciler and this loop both write the Service, and by the rotation neither undoes the other.
+        assert not [each for each in rig.writes if each.endswith("/services/iris-predictor")]
 
         await rig.edit(INFERENCE_SERVICE, "iris", STOP)
         await rig.wait(SECRET, keys.INTERNAL_CERTIFICATE, lambda obj: len(obj["data"]) == 3)
