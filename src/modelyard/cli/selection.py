@@ -12,6 +12,7 @@ from modelyard.cli.output import did_you_mean, remark
 from modelyard.errors import ModelyardError
 from modelyard.kube.client import Client
 from modelyard.kube.errors import ApiError
+from modelyard.kube.finding import first_found
 from modelyard.resources.documents import Document, InputError, read_documents
 from modelyard.resources.kinds import (
     INFERENCE_GRAPH,
@@ -124,18 +125,8 @@ async def fetch(client: Client, refs: Sequence[Ref], selector: str) -> tuple[dic
 
 async def find_named(client: Client, kinds: Sequence[Kind], name: str) -> Json:
     """The object of the first of these kinds to have one of that name."""
-    refusals = []
-    for kind in kinds:
-        try:
-            if found := await client.get(kind, client.default_namespace, name):
-                return found
-        except ApiError as error:
-            # A caller often has the right to read one service, and no other kind.
-            if error.code != 403:
-                raise
-            refusals.append(error)
-    if refusals:
-        raise refusals[0]
+    if found := await first_found(client, client.default_namespace, [(kind, name) for kind in kinds]):
+        return found
     meant = kinds[0] if len(kinds) == 1 else await _kind_elsewhere(client, kinds, name)
     raise await not_found(client, [Ref(meant, client.default_namespace, name)])
 

@@ -8,7 +8,7 @@ from modelyard.access.quotas import usage
 from modelyard.access.quotas.usage import Row, Statement
 from modelyard.errors import ModelyardError
 from modelyard.kube.client import Client
-from modelyard.kube.errors import ApiError
+from modelyard.kube.finding import first_found
 from modelyard.kube.pod_ports import read_page
 from modelyard.resources import keys, report
 from modelyard.resources.kinds import POD, SECRET, Json
@@ -62,15 +62,5 @@ async def read_rows(
 
 async def _token(client: Client, namespace: str) -> bytes:
     """Gateways take that of reports too. A user who may read neither is told of the lesser right."""
-    refusals = []
-    for name in (usage.TOKEN_SECRET, report.TOKEN_SECRET):
-        try:
-            if token := report.token_in(await client.get(SECRET, namespace, name)):
-                return token
-        except ApiError as error:
-            if error.code != 403:
-                raise
-            refusals.append(error)
-    if refusals:
-        raise refusals[0]
-    return b""
+    places = [(SECRET, name) for name in (usage.TOKEN_SECRET, report.TOKEN_SECRET)]
+    return report.token_in(await first_found(client, namespace, places, report.token_in))
