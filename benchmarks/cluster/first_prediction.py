@@ -31,6 +31,15 @@ _POLL_SECONDS = 0.05
 _FIRST = "warm-up"
 
 
+def seconds_to_answer(name: str, answers: Callable[[], bool], began: float) -> float:
+    """It asks at an even pace, which `until` does not."""
+    while not answers():
+        if time.monotonic() - began > START_SECONDS:
+            raise BenchmarkError(f"{name} never answered")
+        time.sleep(_POLL_SECONDS)
+    return time.monotonic() - began
+
+
 class Trials:
     def __init__(self, yard: ClusterYard, http: httpx2.Client) -> None:
         self._yard = yard
@@ -67,11 +76,7 @@ class Trials:
     def _time(self, kind: Kind, obj: Json, answers: Callable[[], bool]) -> float:
         began = time.monotonic()
         self._yard.api("POST", kind.path(self._yard.namespace), json=obj).raise_for_status()
-        while not answers():
-            if time.monotonic() - began > START_SECONDS:
-                raise BenchmarkError(f"{obj['metadata']['name']} never answered")
-            time.sleep(_POLL_SECONDS)
-        seconds = time.monotonic() - began
+        seconds = seconds_to_answer(obj["metadata"]["name"], answers, began)
         self._remove(kind, obj["metadata"]["name"])
         return seconds
 

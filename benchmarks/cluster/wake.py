@@ -8,12 +8,11 @@ import time
 
 import httpx2
 
-from benchmarks.cluster.first_prediction import Trials, compare
-from benchmarks.harness.processes import START_SECONDS, BenchmarkError
+from benchmarks.cluster.first_prediction import Trials, compare, seconds_to_answer
+from benchmarks.harness.processes import BenchmarkError
 from modelyard.cluster.kinds import DEPLOYMENT
 from tests.support.cluster_yard import ClusterYard
 from tests.support.manifests import inference_service, model
-from tests.support.waiting import until
 
 _SLEEPER, _BY_HAND = "sleeper", "by-hand"
 
@@ -39,8 +38,7 @@ class Wakes(Trials):
     def by_hand(self) -> float:
         began = time.monotonic()
         self._scale(1)
-        until(lambda: self._pod_answers(_BY_HAND), START_SECONDS)
-        seconds = time.monotonic() - began
+        seconds = seconds_to_answer(_BY_HAND, lambda: self._pod_answers(_BY_HAND), began)
         self._scale(0)
         self._end_pods()
         return seconds
