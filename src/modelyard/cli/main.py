@@ -1,5 +1,6 @@
 """The entry point. A command's module is imported only when it is named, so start-up stays quick."""
 
+import atexit
 import gc
 import importlib
 from typing import Any
@@ -73,3 +74,5 @@ def main() -> None:
     """Serve models from KServe manifests, on one machine or on Kubernetes."""
     # Start-up is mostly imports, which make many objects and little garbage.
     gc.set_threshold(20_000)
+    # Collecting them all as the interpreter ends would take a quarter of a short command's time.
+    atexit.register(gc.freeze)
