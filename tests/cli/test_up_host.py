@@ -18,6 +18,7 @@ from modelyard.cli.commands import up
 def test_a_host_beyond_loopback_closes_services_by_default(monkeypatch, tmp_path, host, settings, closed):
     given = []
     monkeypatch.setattr("modelyard.local.supervisor.yard.run_yard", lambda *args, **_: given.append(args[2]))
+    monkeypatch.setattr("modelyard.local.supervisor.spares.fork_spares", lambda _: [])
     monkeypatch.setattr("modelyard.tasks.run", lambda _: None)
     (tmp_path / "settings.yaml").write_text(settings)
     flags = ["--host", host, "--state", tmp_path, "--settings", tmp_path / "settings.yaml"]

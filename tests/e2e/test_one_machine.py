@@ -12,6 +12,7 @@ import pytest
 from modelyard.resources.kinds import INFERENCE_SERVICE, SECRET, STORED_KINDS
 from tests.support.load import steady_load
 from tests.support.manifests import IRIS_ROWS, echo_service, inference_service, model
+from tests.support.processes import parts_of
 from tests.support.waiting import until
 from tests.support.yard import local_yard
 
@@ -25,8 +26,7 @@ def yard(tmp_path_factory):
 
 
 def part(yard, name):
-    children = psutil.Process(yard.process.pid).children()
-    return next((child for child in children if child.status() != "zombie" and name in child.cmdline()), None)
+    return parts_of(yard.process.pid).get(name)
 
 
 @pytest.mark.parametrize("name", ["store", "controller"])

@@ -1,6 +1,7 @@
 """`modelyard up` as a whole, when things go wrong around it."""
 
 import json
+import os
 import signal
 import socket
 import subprocess
@@ -11,7 +12,7 @@ from modelyard.resources import keys
 from modelyard.resources.kinds import EVENT, INFERENCE_SERVICE, POD
 from modelyard.resources.pods import is_serving
 from tests.support.manifests import echo_service, inference_service, python_container
-from tests.support.processes import is_alive
+from tests.support.processes import is_alive, parts_of
 from tests.support.waiting import until
 from tests.support.yard import MODELYARD, LocalYard, local_yard
 
@@ -74,9 +75,8 @@ def test_a_yard_outlives_its_parts_and_takes_its_children_with_it(tmp_path):
 
         # A part that restarts has the settings of the run, whatever has become of their file.
         settings.write_text("half: [edited")
-        for child in family_of(yard):
-            if {"store", "gateway"} & set(child.cmdline()):
-                child.kill()
+        for name in ("store", "gateway"):
+            parts_of(yard.process.pid)[name].kill()
         # The supervisor holds the sockets, so this waits and is not refused.
         until(lambda: "The gateway stopped" in yard.log.read_text())
         assert yard.post("/default/echo/predict", {}).status_code == 200
@@ -98,6 +98,23 @@ def test_a_yard_outlives_its_parts_and_takes_its_children_with_it(tmp_path):
     assert yard.process.returncode == 0
     assert not [child for child in family if is_alive(child.pid)]
     assert not (yard.state / "yard.json").exists()
+
+
+def test_parts_take_nothing_from_the_current_folder_and_hold_only_their_own_ports(tmp_path, monkeypatch):
+    (tmp_path / "uvicorn.py").write_text("raise SystemExit('the current folder was imported from')")
+    monkeypatch.chdir(tmp_path)
+    with local_yard(tmp_path) as yard:
+        parts = parts_of(yard.process.pid)
+        held = [
+            {each.laddr.port for each in part.net_connections() if each.status == psutil.CONN_LISTEN}
+            for part in parts.values()
+        ]
+        sessions = {os.getsid(each.pid) for each in (yard.process, *parts.values())}
+
+    assert dict(zip(parts, map(len, held), strict=True)) == {"store": 2, "controller": 2, "gateway": 4}
+    assert len(set().union(*held)) == 8
+    # Ctrl-C reaches `up` alone, which stops the others in order.
+    assert len(sessions) == 4
 
 
 def test_a_second_signal_kills_what_ignores_the_first(tmp_path):

@@ -1,6 +1,7 @@
 """Looking at processes."""
 
 import contextlib
+import re
 
 import psutil
 
@@ -11,6 +12,16 @@ def is_alive(pid):
         return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return False
+
+
+def parts_of(supervisor):
+    """The store, the controller and the gateway, by the names that `ps` shows. One may be missing."""
+    found = {}
+    for child in psutil.Process(supervisor).children():
+        with contextlib.suppress(psutil.Error):
+            if named := re.search(r"\bmodelyard (store|controller|gateway) --", " ".join(child.cmdline())):
+                found[named[1]] = child
+    return found
 
 
 def fork_servers(supervisor):

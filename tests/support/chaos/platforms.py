@@ -9,6 +9,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from modelyard.resources import keys
 from modelyard.resources.kinds import POD
 from tests.support.chaos.services import PATIENCE_SECONDS
+from tests.support.processes import parts_of
 from tests.support.waiting import until
 
 _OUTAGE_SECONDS = 3
@@ -52,11 +53,7 @@ class OneMachine:
         return [each for each in self._up.children(recursive=True) if _runs(each)]
 
     def _part(self, name):
-        for each in self._family():
-            with contextlib.suppress(psutil.Error):
-                if each.ppid() == self._up.pid and name in each.cmdline():
-                    return each
-        return None
+        return parts_of(self._up.pid).get(name)
 
     def _kill(self, name):
         doomed = until(lambda: self._part(name), PATIENCE_SECONDS)

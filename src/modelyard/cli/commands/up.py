@@ -64,7 +64,8 @@ def command(
     from modelyard import tasks
     from modelyard.cli.applying import apply_documents, load_checked
     from modelyard.control.environment import local_environment
-    from modelyard.local.supervisor.parts import Addresses
+    from modelyard.local.supervisor.parts import FROM_SPARES, Addresses
+    from modelyard.local.supervisor.spares import fork_spares
     from modelyard.local.supervisor.yard import run_yard
     from modelyard.resources.documents import load_settings
 
@@ -79,14 +80,16 @@ def command(
     ports = port, api_port, internal_port, metrics_port, grpc_port
     addresses = Addresses(host, *ports, tls=tls or bool(given), certificate=given, console_port=console_port)
     apply = functools.partial(apply_documents, documents=documents)
+    spares = fork_spares(len(FROM_SPARES))
     if watch:
         from modelyard.cli.watching import Watcher
         from modelyard.local.supervisor.state import StateFolder
 
         watcher = Watcher(paths, local_environment(loaded), documents, StateFolder(state).kubeconfig)
-        tasks.run(tasks.race(run_yard(state, addresses, loaded, watcher.apply_first, _say), watcher.run()))
+        yard = run_yard(state, addresses, loaded, watcher.apply_first, _say, spares)
+        tasks.run(tasks.race(yard, watcher.run()))
     else:
-        tasks.run(run_yard(state, addresses, loaded, apply, _say))
+        tasks.run(run_yard(state, addresses, loaded, apply, _say, spares))
 
 
 def _is_loopback(host: str) -> bool:

@@ -21,6 +21,8 @@ from modelyard.resources import keys
 
 _LONGEST_RETRY_SECONDS = 3.0
 _USUAL_GRPC_PORT = 8081
+# They need most of what `up` has imported. The gateway would only carry it around.
+FROM_SPARES = ("store", "controller")
 
 
 @dataclass(frozen=True)
@@ -132,7 +134,8 @@ class Part:
         # Without PYTHONSAFEPATH, a file in the user's current folder could shadow a library.
         env = {**os.environ, "PYTHONSAFEPATH": "1", "PYTHONUNBUFFERED": "1"}
         env[audit.FILE_VARIABLE] = str(state.root / "audit.jsonl")
-        command = Command([*MODELYARD, name, *args], env, descriptors=[s.fileno() for s in sockets])
+        descriptors = [each.fileno() for each in sockets]
+        command = Command([*MODELYARD, name, *args], env, None, descriptors, name in FROM_SPARES)
         probes = {"readinessProbe": Probe({"httpGet": {"path": "/readyz"}}, admin_port)} if admin_port else {}
         self._launch = Launch(command, probes)
         self.pod.listeners.append(self._on_change)

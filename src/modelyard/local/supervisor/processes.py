@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import IO, Protocol, Self
 
 from modelyard.local.supervisor import reaper
+from modelyard.local.supervisor.spares import Spare
 
 Sink = Callable[[bytes], object]
 
@@ -29,6 +30,8 @@ class Command:
     env: Mapping[str, str]
     folder: Path | None = None
     descriptors: Sequence[int] = ()
+    # Whether it is a command of ours that a copy of this process may run.
+    may_use_spare: bool = False
 
 
 class Child(Protocol):
@@ -43,9 +46,10 @@ class Child(Protocol):
 class Launcher:
     """Starts processes, and keeps a reaper informed of them. Leaving the context kills all that remain."""
 
-    def __init__(self, lock: int | None = None) -> None:
+    def __init__(self, lock: int | None = None, spares: Sequence[Spare] = ()) -> None:
         """The reaper holds the descriptor `lock` until the last process is gone."""
         self._locks = () if lock is None else (lock,)
+        self._spares = list(spares)
         self._groups: set[int] = set()
 
     def __enter__(self) -> Self:
@@ -59,6 +63,8 @@ class Launcher:
 
     def start(self, command: Command, output: Sink, stdout: Sink | None = None) -> "Process":
         """`output` gets all that the process prints, unless `stdout` takes that stream for itself."""
+        if command.may_use_spare and self._spares:
+            return self._start_in(self._spares.pop(), command, output)
         child = subprocess.Popen(
             command.argv,
             env=command.env,
@@ -77,6 +83,15 @@ class Launcher:
         self._groups.add(child.pid)
         self._tell(f"+{child.pid}\n")
         return Process(child, pipes, self._forget)
+
+    def _start_in(self, spare: Spare, command: Command, output: Sink) -> "Process":
+        reading, writing = os.pipe()
+        process = self.adopt(spare, {os.fdopen(reading, "rb"): output})
+        # If it has ended, `process` will say how.
+        with os.fdopen(writing, "wb"), contextlib.suppress(ConnectionError):
+            passed = {1: writing, 2: writing} | {each: each for each in command.descriptors}
+            spare.become(command.argv[len(MODELYARD) :], command.env, passed)
+        return process
 
     def _forget(self, group: int) -> None:
         self._groups.discard(group)

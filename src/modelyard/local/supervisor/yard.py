@@ -6,7 +6,7 @@ import os
 import shlex
 import shutil
 import signal
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
 
 from modelyard import __version__
@@ -29,6 +29,7 @@ from modelyard.local.supervisor.processes import Launcher
 from modelyard.local.supervisor.publisher import Publisher
 from modelyard.local.supervisor.replica import Machine
 from modelyard.local.supervisor.room import Room
+from modelyard.local.supervisor.spares import Spare
 from modelyard.local.supervisor.state import StateFolder
 from modelyard.local.supervisor.workloads import Workloads
 from modelyard.resources import keys
@@ -44,7 +45,9 @@ Apply = Callable[[Client], Awaitable[object]]
 _STAGE_SECONDS = 5.0
 
 
-async def run_yard(root: Path, addresses: Addresses, settings: Settings, apply: Apply, say: Say) -> None:
+async def run_yard(
+    root: Path, addresses: Addresses, settings: Settings, apply: Apply, say: Say, spares: Sequence[Spare] = ()
+) -> None:
     """Run until a signal comes. A second one cuts the orderly stop short."""
     signals = asyncio.Semaphore(0)
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
@@ -54,7 +57,7 @@ async def run_yard(root: Path, addresses: Addresses, settings: Settings, apply: 
 
     allow_many_connections()
     state = StateFolder(root)
-    with state.claim() as lock, bind(addresses, state) as sockets, Launcher(lock) as launcher:
+    with state.claim() as lock, bind(addresses, state) as sockets, Launcher(lock, spares) as launcher:
         state.begin_run(settings)
         credentials.prepare(state.root, port_of(sockets.api))
         if addresses.tls:
