@@ -10,7 +10,7 @@ def command(ctx: click.Context, shell: str) -> None:
 
     \b
     bash  in ~/.bashrc:  eval "$(modelyard completion bash)"
-    zsh   in ~/.zshrc:   eval "$(modelyard completion zsh)"
+    zsh   in ~/.zshrc, after compinit:  eval "$(modelyard completion zsh)"
     fish  modelyard completion fish > ~/.config/fish/completions/modelyard.fish
     """
     completion = get_completion_class(shell)
