@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -6,6 +7,8 @@ from hypothesis import HealthCheck, settings
 from modelyard.access import audit
 
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+# As in the product's own processes.
+gc.set_threshold(20_000)
 
 settings.register_profile(
     "seeded",
@@ -16,6 +19,11 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    """The libraries' objects live for good, and walking them would take seconds in each worker."""
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)
