@@ -330,13 +330,16 @@ class TestVllm(Endings, Routing, AnyEngine):
         folder = tmp_path_factory.mktemp("vllm")
         model = convert_to_opt(save_chat_model(folder / "model"))
         adapters = [{"name": "noisy", "uri": save_noisy_adapter(folder / "adapter").as_uri()}]
-        small = template(f"--kv-transfer-config={json.dumps(NIXL)}", VLLM_CPU_KVCACHE_SPACE="1")
+        small = functools.partial(
+            template, f"--kv-transfer-config={json.dumps(NIXL)}", VLLM_CPU_KVCACHE_SPACE="1"
+        )
         chat = service(
             "chat",
             model={"uri": model.as_uri(), "lora": {"adapters": adapters}},
             replicas=2,
-            template=small,
-            prefill={"template": small},
+            # This spares each a worker, which would import vLLM once more. Prefill keeps the default.
+            template=small(VLLM_ENABLE_V1_MULTIPROCESSING="0"),
+            prefill={"template": small()},
             router={"scheduler": {"config": {"inline": PRECISE}}},
         )
         with serving(folder, [chat], os.environ["VLLM_BIN"]) as running:

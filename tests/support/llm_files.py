@@ -7,7 +7,9 @@ import json
 
 import numpy as np
 
+from modelyard.storage.cache import Cache
 from modelyard.storage.pull import pull
+from tests.support.paths import ROOT
 
 CONTEXT = 1024
 
@@ -43,10 +45,16 @@ _NAMES = {
 
 
 def save_chat_model(folder):
-    pull("hf://openai-community/gpt2", folder)
+    pull("hf://openai-community/gpt2", folder, cache=Cache(ROOT / ".cache" / "models", 2**32))
     (folder / "chat_template.jinja").write_text(_CHAT_TEMPLATE)
-    (folder / "generation_config.json").write_text(json.dumps({"eos_token_id": _NEWLINE_TOKEN}))
+    _cleared(folder / "generation_config.json").write_text(json.dumps({"eos_token_id": _NEWLINE_TOKEN}))
     return folder
+
+
+def _cleared(file):
+    """A pulled file is a link to the cache's, which must not be written to."""
+    file.unlink()
+    return file
 
 
 def convert_to_opt(model):
@@ -61,7 +69,7 @@ def convert_to_opt(model):
         else:
             # OPT counts positions from 2.
             tensors[name] = np.pad(tensor, ((2, 0), (0, 0))) if "positions" in name else tensor
-    save_file(tensors, model / "model.safetensors")
+    save_file(tensors, _cleared(model / "model.safetensors"))
     config = {
         "architectures": ["OPTForCausalLM"],
         "model_type": "opt",
@@ -73,7 +81,7 @@ def convert_to_opt(model):
         "max_position_embeddings": CONTEXT,
         "vocab_size": len(tensors["model.decoder.embed_tokens.weight"]),
     }
-    (model / "config.json").write_text(json.dumps(config))
+    _cleared(model / "config.json").write_text(json.dumps(config))
     return model
 
 
