@@ -2,11 +2,15 @@
 
 import json
 import os
+import re
 import signal
 import socket
 import subprocess
+import sys
+from pathlib import Path
 
 import psutil
+import pytest
 
 from modelyard.resources import keys
 from modelyard.resources.kinds import EVENT, INFERENCE_SERVICE, POD
@@ -53,6 +57,21 @@ def test_a_wrong_manifest_changes_nothing(tmp_path):
 
     assert "storageUri" in "".join(refusal(tmp_path / "state", manifest))
     assert not (tmp_path / "state").exists()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
+def test_a_store_that_cannot_start_says_why_though_ups_own_words_were_lost(tmp_path):
+    (tmp_path / "store").mkdir()
+    (tmp_path / "store" / "objects.db").write_text("not a database " * 100)
+    # This is loopback, in a spelling of which `up` warns.
+    command = [*MODELYARD, "up", "--state", tmp_path, "--host", "127.1", "--port", "0", "--api-port", "0"]
+    buffered = os.environ | {"PYTHONUNBUFFERED": ""}
+    with Path("/dev/full").open("w") as full:
+        done = subprocess.run(
+            command, stdout=full, stderr=subprocess.PIPE, text=True, env=buffered, timeout=60
+        )
+
+    assert re.search("the store cannot start: .*objects.db", done.stderr)
 
 
 def test_a_yard_outlives_its_parts_and_takes_its_children_with_it(tmp_path):

@@ -40,8 +40,8 @@ class Spare:
 
 def fork_spares(count: int) -> list[Spare]:
     """Returns only in this process."""
-    # macOS's system libraries may crash in a fork.
-    if sys.platform != "linux":
+    # macOS's system libraries may crash in a fork, and a stream that is closed here would be closed there.
+    if sys.platform != "linux" or None in (sys.stdin, sys.stdout, sys.stderr):
         return []
     allow_many_connections()
     # Collecting garbage writes to every object, which would cost each process a copy of them all.
@@ -50,14 +50,26 @@ def fork_spares(count: int) -> list[Spare]:
     for _ in range(count):
         ours, theirs = socket.socketpair()
         if not (pid := os.fork()):
-            os.setsid()
             for channel in (ours, *(each.channel for each in spares)):
                 channel.close()
+            _let_go(keep=theirs.fileno())
             _await_command(theirs)
             sys.exit()
         theirs.close()
         spares.append(Spare(pid, ours))
     return spares
+
+
+def _let_go(keep: int) -> None:
+    """Of the terminal, the descriptors that `up` was given, and any text that it could not write."""
+    os.setsid()
+    nothing = os.open(os.devnull, os.O_RDWR)
+    for standard in range(3):
+        os.dup2(nothing, standard)
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os.closerange(3, keep)
+    os.closerange(keep + 1, os.sysconf("SC_OPEN_MAX"))
 
 
 def _await_command(channel: socket.socket) -> None:
@@ -66,7 +78,7 @@ def _await_command(channel: socket.socket) -> None:
         if not (orders := rest.read()):
             os._exit(0)
     arguments, env, numbers = json.loads(orders)
-    _renumber([os.open(os.devnull, os.O_RDONLY), *received], [0, *numbers])
+    _renumber(received, numbers)
     _retitle(arguments)
     os.environ.update(env)
     # As under PYTHONSAFEPATH.
