@@ -107,12 +107,6 @@ def test_an_upgrade_of_both_parts_drops_no_request_and_refuses_no_write(cluster,
             "wait", "-n", cluster.system_namespace, "--for=delete", "--timeout=90s", "pod", *before
         )
 
-    def write_until(upgrading):
-        reply = cluster.api("POST", collection, params={"dryRun": "All"}, json=service)
-        if reply.status_code != 201:
-            pytest.fail(reply.text)
-        return wait([upgrading], timeout=0.1).done
-
     # The slow requests outlast a stopping gateway's delay, and some are always in flight.
     with (
         steady_load(cluster.url + path, {"seconds": 0.02}),
@@ -120,7 +114,9 @@ def test_an_upgrade_of_both_parts_drops_no_request_and_refuses_no_write(cluster,
         ThreadPoolExecutor() as pool,
     ):
         upgrading = pool.submit(upgrade)
-        until(lambda: write_until(upgrading), 280)
+        while not wait([upgrading], timeout=0.1).done:
+            reply = cluster.api("POST", collection, params={"dryRun": "All"}, json=service)
+            assert reply.status_code == 201, reply.text
         upgrading.result()
 
     assert [len(pod_names(cluster, part) - before) for part in PARTS] == [2, 2]
