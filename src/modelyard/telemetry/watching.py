@@ -2,37 +2,22 @@
 
 from collections.abc import Callable
 
-from modelyard.http.exchange import Exchange, Headers, Wire
+from modelyard.http.exchange import Exchange, Headers
+from modelyard.http.stand_in import StandIn
 
 # As nginx counts a caller that left before its reply was over.
 CALLER_LEFT = 499
 _BROKE_OFF = 502
 
 
-class WatchedExchange(Exchange):
+class WatchedExchange(StandIn):
     """`on_end` hears the status once. It has `headers` in place of the caller's."""
 
-    __slots__ = ("_caller", "_on_end", "_status")
+    __slots__ = ("_on_end", "_status")
 
     def __init__(self, caller: Exchange, headers: Headers, on_end: Callable[[int], None]) -> None:
-        self.method, self.host, self.path, self.query = caller.method, caller.host, caller.path, caller.query
-        self.headers, self.body, self.size = headers, caller.body, caller.size
-        self.started = self.closed = False
-        self.on_close = self.on_pause = self.on_resume = None
-        self._caller, self._on_end = caller, on_end
-        caller.on_close = self.abandon
-
-    @property
-    def peer(self) -> bytes:
-        return self._caller.peer
-
-    @property
-    def scheme(self) -> bytes:
-        return self._caller.scheme
-
-    @property
-    def wire(self) -> Wire:
-        return self._caller.wire
+        super().__init__(caller, headers, caller.body)
+        self._on_end = on_end
 
     @property
     def origin(self) -> Exchange:
@@ -48,8 +33,7 @@ class WatchedExchange(Exchange):
     def start(self, status: int, headers: bytes, data: bytes = b"", length: int | None = None) -> None:
         if not self.closed:
             self.started, self._status = True, status
-            self._caller.on_pause, self._caller.on_resume = self.on_pause, self.on_resume
-            self._caller.start(status, headers, data, length)
+            self._start_callers(status, headers, data, length)
 
     def write(self, data: bytes) -> None:
         self._caller.write(data)

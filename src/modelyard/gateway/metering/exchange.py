@@ -12,26 +12,15 @@ from modelyard.gateway.metering.readers import NOTHING, Charge, Reader, WholeRea
 from modelyard.gateway.metering.shapes import UNREADABLE, read_reply
 from modelyard.gateway.metering.streams import StreamReader
 from modelyard.http.exchange import Exchange
+from modelyard.http.stand_in import StandIn
 
 # Of one chunk.
 _LARGEST_INFLATED = 64 * 1024 * 1024
 _GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
 
 
-class MeteredExchange(Exchange):
-    """Stands in for a caller's exchange, so that whichever stage answers it, the reply is seen."""
-
-    __slots__ = (
-        "_account",
-        "_caller",
-        "_demand",
-        "_hides",
-        "_inflater",
-        "_ledger",
-        "_reader",
-        "_standing",
-        "_tally",
-    )
+class MeteredExchange(StandIn):
+    __slots__ = ("_account", "_demand", "_hides", "_inflater", "_ledger", "_reader", "_standing", "_tally")
 
     def __init__(
         self,
@@ -43,29 +32,16 @@ class MeteredExchange(Exchange):
         demand: Demand,
         standing: Standing,
     ) -> None:
-        self.method, self.host, self.path = caller.method, caller.host, caller.path
-        self.query, self.headers = caller.query, caller.headers
-        self.body, self.size = body, caller.size
-        self.started = self.closed = False
-        self.on_close = self.on_pause = self.on_resume = None
-        self._caller, self._ledger = caller, ledger
+        super().__init__(caller, caller.headers, body)
+        self._ledger = ledger
         self._account, self._tally = account, account.tally
         self._demand, self._standing, self._hides = demand, standing, hides
         self._reader: Reader | None = None
         self._inflater: zlib._Decompress | None = None
-        caller.on_close = self.abandon
-
-    @property
-    def peer(self) -> bytes:
-        return self._caller.peer
 
     @property
     def origin(self) -> Exchange:
         return self._caller.origin
-
-    @property
-    def scheme(self) -> bytes:
-        return self._caller.scheme
 
     def respond(
         self, status: int, body: bytes, content_type: bytes = b"application/json", headers: bytes = b""
@@ -97,10 +73,8 @@ class MeteredExchange(Exchange):
         if status < 300:
             headers = self._prepare(headers)
             length = None if self._inflater or self._hides else length
-        caller = self._caller
-        caller.on_pause, caller.on_resume = self.on_pause, self.on_resume
         data = self._read(data)
-        caller.start(status, with_limits(headers, self._standing, self._demand.least), data, length)
+        self._start_callers(status, with_limits(headers, self._standing, self._demand.least), data, length)
 
     def write(self, data: bytes) -> None:
         if not self.closed:

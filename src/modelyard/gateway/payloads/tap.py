@@ -9,6 +9,7 @@ from modelyard.gateway.inner import MOST_SPREAD, VIA, spread_of, via_value
 from modelyard.gateway.payloads.sinks import Sink
 from modelyard.gateway.routes import Route
 from modelyard.http.exchange import Exchange, Headers
+from modelyard.http.stand_in import StandIn
 from modelyard.resources.route import PayloadLogger
 
 _TYPE = b"org.kubeflow.serving.inference."
@@ -57,29 +58,15 @@ class Logger:
         ]
 
 
-class LoggedExchange(Exchange):
-    """Stands in for a caller's exchange, so that whichever stage answers it, the reply is seen."""
-
-    __slots__ = ("_caller", "_copy", "_lines", "_logger", "_shared")
+class LoggedExchange(StandIn):
+    __slots__ = ("_copy", "_lines", "_logger", "_shared")
 
     def __init__(self, caller: Exchange, logger: Logger) -> None:
-        self.method, self.host, self.path, self.query = caller.method, caller.host, caller.path, caller.query
-        self.headers, self.body, self.size = caller.headers, caller.body, caller.size
-        self.started = self.closed = False
-        self.on_close = self.on_pause = self.on_resume = None
-        self._caller, self._logger, self._shared = caller, logger, logger.shared_headers(caller)
+        super().__init__(caller, caller.headers, caller.body)
+        self._logger, self._shared = logger, logger.shared_headers(caller)
         self._copy: bytearray | None = None
-        caller.on_close = self.abandon
         if logger.logs_requests:
             self._log(b"request", caller.headers, caller.body)
-
-    @property
-    def peer(self) -> bytes:
-        return self._caller.peer
-
-    @property
-    def scheme(self) -> bytes:
-        return self._caller.scheme
 
     def respond(
         self, status: int, body: bytes, content_type: bytes = b"application/json", headers: bytes = b""
@@ -98,8 +85,7 @@ class LoggedExchange(Exchange):
         self.started, self._lines = True, headers
         if status == 200 and self._logger.logs_replies:
             self._copy = bytearray()
-        self._caller.on_pause, self._caller.on_resume = self.on_pause, self.on_resume
-        self._caller.start(status, headers, data, length)
+        self._start_callers(status, headers, data, length)
         self._keep(data)
 
     def write(self, data: bytes) -> None:
