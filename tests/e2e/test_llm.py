@@ -34,6 +34,9 @@ ASK = {"model": "chat", "messages": QUESTION, "temperature": 0}
 EXPLAIN = {"x-modelyard-explain": "true"}
 # vLLM's on a CPU, in tokens.
 BLOCK = 128
+# A key and a value of 768 floats, for each token in each of 12 layers.
+BLOCK_BYTES = BLOCK * 12 * 2 * 768 * 4
+CACHE_BLOCKS = 40
 NIXL = {"kv_connector": "NixlConnector", "kv_role": "kv_both"}
 # The default rule, on what the engines' KV events say.
 PRECISE = {
@@ -199,6 +202,11 @@ class Routing:
         ports = ports_of(served.yard, role=role)
         return {pod: metric(f"http://127.0.0.1:{port}/metrics", name) for pod, port in ports.items()}
 
+    def test_the_cache_has_the_size_that_the_manifest_asks_for(self, served):
+        for port in ports_of(served.yard).values():
+            url = f"http://127.0.0.1:{port}/metrics"
+            assert metric(url, "vllm:cache_config_info", num_gpu_blocks=str(CACHE_BLOCKS)) == 1
+
     def test_a_repeated_prefix_goes_back_to_the_warm_replica(self, served):
         # One block and a little, which is too short for the prefill replica.
         prefixes = [f"The story of {hero}. " + "It was a long day. " * 24 for hero in ("Ann", "Bob")]
@@ -331,7 +339,9 @@ class TestVllm(Endings, Routing, AnyEngine):
         model = convert_to_opt(save_chat_model(folder / "model"))
         adapters = [{"name": "noisy", "uri": save_noisy_adapter(folder / "adapter").as_uri()}]
         small = functools.partial(
-            template, f"--kv-transfer-config={json.dumps(NIXL)}", VLLM_CPU_KVCACHE_SPACE="1"
+            template,
+            f"--kv-transfer-config={json.dumps(NIXL)}",
+            f"--kv-cache-memory-bytes={CACHE_BLOCKS * BLOCK_BYTES}",
         )
         chat = service(
             "chat",

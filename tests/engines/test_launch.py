@@ -27,6 +27,15 @@ def test_the_users_flags_replace_the_cpu_defaults_but_not_the_address_or_names()
     )
 
 
+@pytest.mark.parametrize(
+    ("flags", "space"),
+    [((), "2"), (("--kv-cache-memory-bytes=8G",), None), (("--kv_cache_memory", "8G"), None)],
+)
+def test_the_users_cache_size_is_not_overridden_by_the_cpu_default(flags, space):
+    launch = Launch(Path("/m"), ("chat",), "127.0.0.1", 9, flags)
+    assert vllm.environment(launch, True, {}).get("VLLM_CPU_KVCACHE_SPACE") == space
+
+
 @pytest.mark.parametrize(("version", "on_cpu"), [("1.0+cpu", True), ("1.0", sys.platform == "darwin")])
 def test_the_process_becomes_the_vllm_on_path(tmp_path, version, on_cpu):
     record = tmp_path / f"lib/python3/site-packages/vllm-{version}.dist-info"

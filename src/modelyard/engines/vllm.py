@@ -52,6 +52,9 @@ def arguments(launch: Launch, on_cpu: bool) -> list[str]:
 
 def environment(launch: Launch, on_cpu: bool, inherited: Mapping[str, str]) -> dict[str, str]:
     defaults = {"VLLM_NO_USAGE_STATS": "1", **(_CPU_ENVIRONMENT if on_cpu else {})}
+    # The variable would win over the flag, which may be cut short.
+    if any(name.startswith("--kv-cache-memory") for name in flag_names(launch.flags)):
+        defaults.pop("VLLM_CPU_KVCACHE_SPACE", None)
     if launch.host == "127.0.0.1":
         # Its workers' and NIXL's side channels would otherwise listen on the machine's public address.
         defaults |= {
